@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.25)
+project(framewire VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+option(FRAMEWIRE_TESTS "Build the tests" OFF)
+set(FRAMEWIRE_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
+
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -fstack-protector-strong)
+add_link_options(LINKER:--as-needed)
+if(FRAMEWIRE_SANITIZE)
+  add_compile_options(-fsanitize=${FRAMEWIRE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${FRAMEWIRE_SANITIZE})
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
+find_package(fmt REQUIRED)
+include(GNUInstallDirs)
+include(cmake/layers.cmake)
+
+add_subdirectory(base)
+
+if(FRAMEWIRE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

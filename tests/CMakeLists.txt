@@ -1,0 +1,15 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+# framewire_tests(LAYER SOURCES...) builds the tests of one source folder as one program.
+function(framewire_tests layer)
+  add_executable(${layer}_tests ${ARGN})
+  target_link_libraries(${layer}_tests PRIVATE fw_${layer} GTest::gtest_main)
+  target_include_directories(${layer}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  # Test bodies gain nothing from optimisation, and compile twice as fast without it.
+  target_compile_options(${layer}_tests PRIVATE -O0)
+  gtest_discover_tests(${layer}_tests DISCOVERY_MODE PRE_TEST)
+endfunction()
+
+framewire_tests(base base/base_test.cpp)
