@@ -13,3 +13,4 @@ function(framewire_tests layer)
 endfunction()
 
 framewire_tests(base base/base_test.cpp)
+add_subdirectory(sim)
