@@ -1,0 +1,1 @@
+"""Two emulated hosts with real kernel RDMA, driven from outside. See docs/testing.md."""
