@@ -16,6 +16,8 @@ endfunction()
 framewire_preload(sim_verbs verbs/card.cpp verbs/completions.cpp verbs/connections.cpp verbs/device.cpp
                   verbs/events.cpp verbs/faults.cpp verbs/queue_pair.cpp)
 
+framewire_preload(sim_disk disk/faults.cpp disk/host.cpp)
+
 add_executable(sim_tests verbs/rules_test.cpp)
 target_link_libraries(sim_tests PRIVATE sim_verbs GTest::gtest_main)
 target_compile_options(sim_tests PRIVATE -O0)
