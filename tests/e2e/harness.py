@@ -11,8 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from lab import ports
 from lab.host import REPOSITORY, Host
-from tests.e2e import ports, trees
+from tests.e2e import trees
 
 BUILD = Path(os.environ.get("FRAMEWIRE_BIN", REPOSITORY / "build")).resolve()
 CLIENT, SERVICE = BUILD / "bin/framewire", BUILD / "bin/framewired"

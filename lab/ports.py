@@ -1,4 +1,4 @@
-"""Find ports for a test's service. This runs on any host, through Host.call."""
+"""Find free ports and read pages on loopback. These functions run on any host, through Host.call."""
 import random
 import socket
 from contextlib import ExitStack
@@ -7,7 +7,7 @@ from contextlib import ExitStack
 FIRST, LAST = 10000, 32000
 
 
-def free_run(address, count):
+def free_run(address: str, count: int) -> int:
     """The first of `count` free ports in a row."""
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     for first in random.sample(range(FIRST, LAST), 20):
@@ -21,7 +21,7 @@ def free_run(address, count):
     raise refusal
 
 
-def http_get(port, path):
+def http_get(port: int, path: str) -> str:
     """The body of a page on this host's loopback. urllib takes seconds to load on an emulated host."""
     with socket.create_connection(("127.0.0.1", port), timeout=30) as connection:
         connection.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
