@@ -9,6 +9,7 @@ from lab.pair import Lab
 
 pytest.register_assert_rewrite("tests.e2e.harness")
 from tests.e2e.harness import LAB_LANES, Lane, Site  # noqa: E402
+from tests.sim.preload import simulate  # noqa: E402
 
 SCRATCH = Path(os.environ.get("FRAMEWIRE_SCRATCH", "/var/tmp"))
 
@@ -39,8 +40,10 @@ def lane(request):
         return Lane(name, "rdma", lab.a, lab.b)
     if name == "device":
         return Lane(name, "rdma", *request.getfixturevalue("real_hosts"))
-    assert name == "tcp"
     here = Host(disk=SCRATCH)
+    if name == "sim":
+        return Lane(name, "rdma", here, here, simulate(), simulate())
+    assert name == "tcp"
     return Lane(name, "tcp", here, here)
 
 

@@ -21,7 +21,7 @@ VOLUME = "show"
 
 LAB_LANES = ["rxe", "siw"]
 RDMA_LANES = ["device"] if "FRAMEWIRE_RDMA_ADDRESS" in os.environ else LAB_LANES
-LANES = ["tcp", *RDMA_LANES]
+LANES = ["tcp", "sim", *RDMA_LANES]
 
 
 def on_lanes(*names):
