@@ -21,6 +21,7 @@ lab_packages=(
 lint_packages=(clang-format clang-tidy shellcheck flake8 mypy libgtest-dev libgmock-dev librapidcheck-dev)
 
 test_packages=(
+  xxhash
   python3-pytest rdmacm-utils openssl tcpdump g++-powerpc-linux-gnu qemu-user
 )
 

@@ -1,0 +1,1 @@
+"""Measures Framewire beside its peers. bench/README.md describes the method."""

@@ -1,0 +1,60 @@
+"""Folders for copies to land in, cleared so that one run does not slow the next.
+
+Ext4 without a journal passes over inodes freed in the last minute, one by one, each time it makes a file. So a
+finished copy is only cut to empty files, which returns its space, and the inodes go when the benchmark ends.
+"""
+
+import os
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from . import machine
+from .processes import run
+
+INODE_QUARANTINE_SECONDS = 61
+MASS_DELETE_FILES = 20_000
+THREADS = 16  # Under the discard mount option, freeing each file waits for the disk.
+
+
+def _scratch(root: Path) -> Path:
+    return root / "framewire-bench-scratch"
+
+
+def _stamp(root: Path) -> Path:
+    return root / "framewire-bench-last-mass-delete"
+
+
+def _files(folder: Path) -> list[str]:
+    return [os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names]
+
+
+def prepare(root: Path) -> None:
+    root.mkdir(parents=True, exist_ok=True)
+    if _stamp(root).exists() and machine.file_system(root) == "ext4":
+        time.sleep(max(0, _stamp(root).stat().st_mtime + INODE_QUARANTINE_SECONDS - time.time()))
+
+
+def new_folder(root: Path) -> Path:
+    _scratch(root).mkdir(exist_ok=True)
+    return Path(tempfile.mkdtemp(dir=_scratch(root)))
+
+
+def _truncate(paths: list[str]) -> None:
+    for path in paths:
+        os.truncate(path, 0)
+
+
+def release_space(folder: Path) -> None:
+    paths = _files(folder)
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(_truncate, (paths[first::THREADS] for first in range(THREADS))))
+
+
+def remove(root: Path) -> None:
+    files = len(_files(_scratch(root)))
+    run("rm", "-rf", _scratch(root))
+    os.sync()
+    if files >= MASS_DELETE_FILES:
+        _stamp(root).touch()
