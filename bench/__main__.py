@@ -78,11 +78,16 @@ def main() -> int:
     tables: dict[str, Table] = {}
     with contextlib.ExitStack() as stack:
         rig = _connect(stack, options)
-        # Saved on the way out, so that an interruption keeps what has been measured.
-        stack.callback(_save, options, _caption(rig, options), tables)
-        for name in options.sections:
-            tables[name] = Table(SECTIONS[name].TITLE)
-            SECTIONS[name].measure(tables[name], rig, options)
+        caption = _caption(rig, options)
+        try:
+            for name in options.sections:
+                tables[name] = Table(SECTIONS[name].TITLE)
+                SECTIONS[name].measure(tables[name], rig, options)
+        except BaseException:
+            caption += " Stopped early, so some rounds are missing."
+            raise
+        finally:
+            _save(options, caption, tables)
     return int(any(row.failures for table in tables.values() for row in table.rows))
 
 

@@ -36,10 +36,10 @@ def draw(table: Table, caption: str, path: Path) -> None:
             axes.barh(place, rate, height=0.7, color=_colour(row.tool))
             if max(rates) < 0.85 * edge:
                 axes.hlines(place, min(rates), max(rates), color="black", linewidth=1)
-                axes.text(max(rates), place, f" {label}", va="center", fontsize=9)
+                axes.text(max(rates) + edge / 80, place, label, va="center", fontsize=9)
             else:
-                label += " → " if rate > edge else " "
-                axes.text(min(rate, edge), place, label, va="center", ha="right", fontsize=9)
+                label += " →" if rate > edge else ""
+                axes.text(min(rate, edge) - edge / 80, place, label, va="center", ha="right", fontsize=9)
         axes.set(title=case, xlim=(0, edge), ylim=(most_bars - 0.5, -0.5), xticks=[])
         axes.set_yticks(range(len(bars)), [row.tool for row in bars])
         axes.tick_params(length=0)

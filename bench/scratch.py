@@ -5,6 +5,7 @@ finished copy is only cut to empty files, which returns its space, and the inode
 """
 
 import os
+import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -33,7 +34,10 @@ def _files(folder: Path) -> list[str]:
 def prepare(root: Path) -> None:
     root.mkdir(parents=True, exist_ok=True)
     if _stamp(root).exists() and machine.file_system(root) == "ext4":
-        time.sleep(max(0, _stamp(root).stat().st_mtime + INODE_QUARANTINE_SECONDS - time.time()))
+        seconds = _stamp(root).stat().st_mtime + INODE_QUARANTINE_SECONDS - time.time()
+        if seconds > 0:
+            print(f"Waiting {seconds:.0f} s for ext4 to forget the last benchmark's files", file=sys.stderr)
+            time.sleep(seconds)
 
 
 def new_folder(root: Path) -> Path:
