@@ -28,6 +28,8 @@ include(GNUInstallDirs)
 include(cmake/layers.cmake)
 
 add_subdirectory(base)
+add_subdirectory(storage)
+add_subdirectory(transport)
 
 if(FRAMEWIRE_TESTS)
   enable_testing()

@@ -1,0 +1,6 @@
+pkg_check_modules(storage_libraries REQUIRED IMPORTED_TARGET liburing libxxhash sqlite3 numa)
+
+framewire_layer(storage
+  destination.cpp digest.cpp disk_queue.cpp file_state.cpp flush.cpp folder.cpp ledger.cpp slots.cpp
+  source_file.cpp staged_file.cpp)
+target_link_libraries(fw_storage PUBLIC fw_base PRIVATE PkgConfig::storage_libraries OpenSSL::Crypto)

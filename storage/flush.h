@@ -1,0 +1,37 @@
+// Making files and folders durable, many at a time.
+#pragma once
+
+#include <span>
+
+#include "base/fd.h"
+#include "base/work_pool.h"
+
+namespace fw {
+
+// One mounted file system, as one job sees it.
+class FileSystem {
+ public:
+  // Make it before writing: syncfs reports only the errors that come after its descriptor was opened.
+  explicit FileSystem(int folder);
+
+  // Whether it is one whose syncfs is known to flush everything and to report errors.
+  bool flushes_whole() const { return flushes_whole_; }
+
+  // Returns an errno, or 0.
+  int flush_whole() const;
+
+ private:
+  Fd fd_;
+  bool flushes_whole_ = false;
+};
+
+struct Flush {
+  int fd;
+  const FileSystem* file_system;
+  int error = 0;
+};
+
+// Sets each one's `error`. A failed flush must not be tried again: the kernel reports it only once.
+void flush_all(std::span<Flush> flushes, WorkPool& pool);
+
+}  // namespace fw

@@ -1,0 +1,94 @@
+#include "storage/source_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cmath>
+#include <ctime>
+
+#include "base/error.h"
+
+namespace fw {
+namespace {
+
+// The coarsest clock that a file system stamps with.
+constexpr double kTimestampGrainSeconds = 2;
+
+struct Cached {
+  uint64_t pages, dirty, writeback, evicted, recently_evicted;
+};
+
+// cachestat(2), from Linux 6.5. Older kernels leave the answer zero.
+Cached cached_pages(int fd) {
+  constexpr long kCachestat = 451;
+  std::array<uint64_t, 2> whole_file{};
+  Cached cached{};
+  syscall(kCachestat, fd, whole_file.data(), &cached, 0);
+  return cached;
+}
+
+double age_in_seconds(const Timestamp& time) {
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME, &now);
+  return static_cast<double>(now.tv_sec - time.seconds) +
+         static_cast<double>(now.tv_nsec - time.nanoseconds) / 1e9;
+}
+
+FileState current_state(int fd) {
+  const std::optional<FileState> state = state_of(fd);
+  if (!state) throw system_error(Kind::unreadable, "cannot read");
+  return *state;
+}
+
+[[noreturn]] void fail_changed(const FileState& before, const FileState& now) {
+  const char* how = now.links == 0           ? "vanished"
+                    : now.size > before.size ? "grew"
+                    : now.size < before.size ? "shrank"
+                                             : "changed";
+  fail(Kind::changed, "the source {} during the job; send it again once nothing is writing to it", how);
+}
+
+}  // namespace
+
+// O_NONBLOCK, in case a FIFO has taken the file's place.
+SourceFile::SourceFile(const std::string& path, const FileState& scanned)
+    : fd_(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)) {
+  if (!fd_ && errno == EWOULDBLOCK) fd_ = Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));  // Samba has a lease.
+  if (!fd_ && errno == ENOENT) fail_changed(scanned, {});
+  check(fd(), Kind::unreadable, "cannot open");
+  opened_ = current_state(fd());
+  if (!S_ISREG(opened_.mode) || opened_.size != scanned.size || opened_.mtime != scanned.mtime) {
+    fail_changed(scanned, opened_);
+  }
+
+  // What is already in memory is quicker to copy than to read from the disk again.
+  const Cached cached = cached_pages(fd());
+  const bool warm = cached.pages * kBlockBytes >= opened_.size / 2 + 1;
+  const int direct = warm ? 0 : O_DIRECT;
+  // Only the owner may spare the atime, and only some file systems have direct I/O.
+  for (const int flags : {direct | O_NOATIME, direct, 0}) {
+    if (fcntl(fd(), F_SETFL, flags) == 0) break;
+  }
+
+  const double age = age_in_seconds(opened_.ctime);
+  // A page that is dirty can be written through a mapping again without a new time.
+  times_can_miss_a_write_ = std::abs(age) < kTimestampGrainSeconds || (warm && cached.dirty > 0);
+  settled_ = age >= kTimestampGrainSeconds;
+}
+
+void SourceFile::confirm_unchanged() const {
+  const FileState now = current_state(fd());
+  if (!now.unchanged_since(opened_)) fail_changed(opened_, now);
+}
+
+void SourceFile::confirm_content(const Digest& digest, const std::stop_token& stop) const {
+  confirm_unchanged();
+  if (times_can_miss_a_write_ &&
+      file_digest(digest_extents(fd(), opened_.size, stop), opened_.size) != digest) {
+    fail_changed(opened_, current_state(fd()));
+  }
+}
+
+}  // namespace fw

@@ -1,0 +1,34 @@
+// A file that is open for sending, and the proof that it did not change meanwhile.
+#pragma once
+
+#include <string>
+
+#include "base/fd.h"
+#include "storage/file_state.h"
+
+namespace fw {
+
+class SourceFile {
+ public:
+  // Throws unreadable, or changed if the file is no longer what the scan saw.
+  SourceFile(const std::string& path, const FileState& scanned);
+
+  int fd() const { return fd_.get(); }
+
+  // Whether the file was old enough, when opened, that any later write must show in its ctime.
+  bool settled() const { return settled_; }
+
+  // Call after the last read. Throws changed unless the bytes read belong to one version of the file.
+  void confirm_unchanged() const;
+
+  // The same, and where times cannot prove it, reads the file again to compare with `digest`.
+  void confirm_content(const Digest& digest, const std::stop_token& stop) const;
+
+ private:
+  Fd fd_;
+  FileState opened_;
+  bool settled_ = false;
+  bool times_can_miss_a_write_ = false;
+};
+
+}  // namespace fw

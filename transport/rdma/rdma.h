@@ -1,0 +1,43 @@
+// RDMA links, for the rest of the program. Only this folder includes verbs.
+#pragma once
+
+#include "transport/lane_desk.h"
+#include "transport/socket.h"
+
+namespace fw {
+
+// What an RDMA lane pins: its slots, and a generous allowance for the queues, which cards pin too.
+constexpr uint64_t pinned_by_lane(uint32_t slots) {
+  return uint64_t{slots} * kSlotBytes + (256 << 10);
+}
+
+bool has_rdma_device();
+
+// Says how much must be lockable, what the limit is, and how to raise it.
+std::string memlock_advice(uint64_t needed_bytes);
+
+// Throws no_connection.
+std::unique_ptr<Link> connect_rdma_link(const Address& service, const wire::Token& token,
+                                        const std::stop_token& stop);
+
+// The passive side of the connection manager. Takes links with good tickets to the desk.
+class RdmaListener {
+ public:
+  struct Endpoints {
+    std::vector<Address> addresses;
+    std::string why_none;
+  };
+
+  // Listens on `address` or, if that is a wildcard, on each local address that has an RDMA device.
+  RdmaListener(const Address& address, LaneDesk& desk, std::function<void(const std::string&)> complain);
+  ~RdmaListener();
+
+  // Looks again each time, so devices and addresses may come and go while the service runs.
+  Endpoints endpoints();
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace fw
