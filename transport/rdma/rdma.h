@@ -6,11 +6,6 @@
 
 namespace fw {
 
-// What an RDMA lane pins: its slots, and a generous allowance for the queues, which cards pin too.
-constexpr uint64_t pinned_by_lane(uint32_t slots) {
-  return uint64_t{slots} * kSlotBytes + (256 << 10);
-}
-
 bool has_rdma_device();
 
 // Says how much must be lockable, what the limit is, and how to raise it.

@@ -1,0 +1,28 @@
+// framewire send.
+#pragma once
+
+#include "client/summary.h"
+#include "transfer/scan.h"
+
+namespace fw {
+
+struct SendOptions {
+  std::vector<std::string> sources;
+  std::string destination;
+  std::string key_file;
+  std::optional<Transport> transport;
+  uint32_t lanes = 0;  // 0 suits the host.
+  double retry_seconds = 120;
+  bool unencrypted = false;
+  bool overwrite = false;
+  bool checksum = false;
+  bool read_back = false;
+  bool dry_run = false;
+  bool ignore_space = false;
+  ScanOptions scan;
+};
+
+// Throws what ends the job. What ends one entry goes in the summary.
+void send(const SendOptions& options, Console& console, Summary& summary, const std::stop_token& stop);
+
+}  // namespace fw

@@ -1,0 +1,162 @@
+#include "transfer/committer.h"
+
+#include <pthread.h>
+
+namespace fw {
+namespace {
+
+// A flush costs about the same for one file as for a thousand, so a group stays open this long, unless it
+// holds so much of the window that the sender would soon stall, or nothing else is on its way.
+constexpr std::chrono::milliseconds kGroupTime{100};
+constexpr uint32_t kGroupsInWindow = 3;
+
+constexpr size_t kSerial = SIZE_MAX / 2;
+
+Error flush_error(int number) {
+  return system_error(Kind::write_failed, "cannot flush", number);
+}
+
+}  // namespace
+
+Committer::Committer(const ReceiveContext& context) : context_(context) {
+  thread_ = std::thread([this] {
+    pthread_setname_np(pthread_self(), "commit");
+    try {
+      for (IncomingFiles group; !(group = next_group()).empty();) commit(std::move(group));
+    } catch (const std::exception& exception) {
+      context_.conversation.interrupt(as_error(exception));
+    }
+  });
+}
+
+void Committer::stop() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_one();
+  if (thread_.joinable()) thread_.join();
+  const std::lock_guard lock(mutex_);
+  waiting_.clear();
+}
+
+void Committer::add(const std::shared_ptr<Incoming>& file) {
+  if (file->comparing() && !file->matches_source()) return on_different(*file);
+  if (context_.options.dry_run()) {
+    context_.files.settle(file->id(), file->target().size, Reply::SKIPPED);
+    return context_.files.send_replies();
+  }
+  const size_t unsettled = context_.files.size();
+  const std::lock_guard lock(mutex_);
+  if (stopping_) return;
+  waiting_.push_back(file);
+  hurry_ = waiting_.size() >= context_.window / kGroupsInWindow || waiting_.size() + committing_ >= unsettled;
+  if (hurry_ || waiting_.size() == 1) changed_.notify_one();
+}
+
+void Committer::on_different(Incoming& existing) {
+  Register& files = context_.files;
+  if (!context_.options.overwrite()) {
+    return files.fail(
+        existing, {Kind::conflict,
+                   "the destination has a file of this name with other content; --overwrite replaces it"});
+  }
+  if (context_.options.dry_run()) {
+    files.settle(existing.id(), existing.target().size, Reply::WOULD_SEND);
+  } else {
+    files.add(
+        std::make_shared<Incoming>(existing.id(), existing.target(), existing.source_identity(), false));
+    files.reply(existing.id(), Reply::SEND);
+  }
+  files.send_replies();
+}
+
+IncomingFiles Committer::next_group() {
+  std::unique_lock lock(mutex_);
+  committing_ = 0;
+  changed_.wait(lock, [this] { return stopping_ || !waiting_.empty(); });
+  changed_.wait_for(lock, kGroupTime, [this] { return stopping_ || hurry_; });
+  hurry_ = false;
+  committing_ = waiting_.size();
+  return std::exchange(waiting_, {});
+}
+
+void Committer::commit(IncomingFiles group) {
+  // A file server's round trips overlap. A local disk's calls are too short to share out in ones.
+  const bool local = group.front()->target().folder->file_system().flushes_whole();
+  each(group, local ? 256 : 1, [this](Incoming& file) {
+    file.stage();  // Nothing has yet, if no extent came.
+    if (!file.matches_source())
+      fail(Kind::mismatch, "the bytes written differ from the bytes read; send it again");
+    context_.files.warn_of_refused_attributes(file.staged().finish());
+  });
+  flush_data(group);
+  if (context_.options.read_back()) {
+    each(group, 1, [this](Incoming& file) { file.staged().read_back(context_.helpers.stop.get_token()); });
+  }
+  each(group, kSerial, [](Incoming& file) { file.staged().publish(); });
+  flush_names(group);
+  acknowledge(group);
+}
+
+// Files that fail a step leave the group.
+void Committer::each(IncomingFiles& group, size_t grain, const std::function<void(Incoming&)>& step) {
+  context_.helpers.quick.for_each(group.size(), grain, [&](size_t index) {
+    try {
+      if (group[index]->failed()) return;
+      step(*group[index]);
+    } catch (const Error& error) {
+      context_.files.fail(*group[index], error);
+      group[index] = nullptr;
+    }
+  });
+  std::erase_if(group, [](const auto& file) { return !file || file->failed(); });
+}
+
+void Committer::flush_data(IncomingFiles& group) {
+  std::vector<Flush> flushes;
+  for (const auto& file : group)
+    flushes.push_back({file->staged().fd(), &file->target().folder->file_system()});
+  flush_all(flushes, context_.helpers.quick);
+  for (size_t index = 0; index < group.size(); ++index) {
+    if (flushes[index].error != 0) context_.files.fail(*group[index], flush_error(flushes[index].error));
+  }
+}
+
+void Committer::flush_names(IncomingFiles& group) {
+  std::vector<Flush> flushes;
+  std::unordered_map<int, int> errors;  // By descriptor.
+  for (const auto& file : group) {
+    const Folder& folder = *file->target().folder;
+    if (errors.emplace(folder.fd(), 0).second) flushes.push_back({folder.fd(), &folder.file_system()});
+    if (file->staged().was_nameless()) flushes.push_back({file->staged().fd(), &folder.file_system()});
+  }
+  flush_all(flushes, context_.helpers.quick);
+  for (const Flush& flush : flushes) {
+    if (flush.error != 0) errors[flush.fd] = flush.error;
+  }
+  each(group, kSerial, [&](Incoming& file) {
+    for (const int fd : {file.target().folder->fd(), file.staged().fd()}) {
+      if (const auto found = errors.find(fd); found != errors.end() && found->second != 0)
+        throw flush_error(found->second);
+    }
+  });
+  context_.destination.flush_parents(context_.helpers.quick);
+}
+
+void Committer::acknowledge(const IncomingFiles& group) {
+  std::vector<Ledger::Row> rows;
+  for (const auto& file : group) {
+    const std::optional<FileState> state =
+        file->source_settled() ? state_of(file->staged().fd()) : std::nullopt;
+    if (state) rows.push_back({*state, file->source_identity(), file->staged().digest()});
+  }
+  context_.ledger.record(rows);
+  for (const auto& file : group) {
+    context_.files.settle(file->id(), file->target().size,
+                          file->comparing() ? Reply::SKIPPED : Reply::LANDED);
+  }
+  context_.files.send_replies();
+}
+
+}  // namespace fw

@@ -1,0 +1,91 @@
+// One thread owns a lane, its slots and its disk queue, and sleeps when all three are idle.
+#pragma once
+
+#include "base/work_pool.h"
+#include "storage/disk_queue.h"
+#include "transfer/conversation.h"
+#include "transport/cipher.h"
+#include "transport/link.h"
+
+namespace fw {
+
+// The lanes of one session, as the client and the service set them up.
+struct LaneSet {
+  Links links;
+  uint32_t slots = 0;
+  bool encrypt = true;
+  bool client_sends = true;
+};
+
+// Calls that block stay off the lanes. Whole-file reads have their own pool, so that they cannot starve the
+// rest.
+struct Helpers {
+  WorkPool quick{16};
+  WorkPool reading{8};
+  std::stop_source stop;
+};
+
+class LaneThread;
+
+// What an end does with a lane. It is made, run and destroyed on the lane's thread.
+class LaneWork {
+ public:
+  virtual ~LaneWork() = default;
+
+  // Returns whether there may be more to do at once.
+  virtual bool step() = 0;
+  virtual pollfd watch_disk() const = 0;
+};
+
+class LaneThread {
+ public:
+  using MakeWork = std::function<std::unique_ptr<LaneWork>(LaneThread&)>;
+
+  LaneThread(LaneSet& set, uint32_t number, Conversation& conversation, WorkPool& pool, MakeWork make_work);
+  ~LaneThread() { stop(); }
+
+  // Waits for the disk to be done with the slots. The link stays open until this object ends.
+  void stop();
+  void wake() const { wakeup_.raise(); }
+
+  // For the lane's own thread.
+  Link& link() { return *link_; }
+  const Slots& slots() const { return *slots_; }
+  LaneKeys& keys() { return keys_; }
+  bool encrypts() const { return encrypt_; }
+
+  // Runs `blocking` on the pool, and later `then` here, unless the lane has stopped. `blocking` may outlive
+  // the LaneWork, so it must own what it uses.
+  void hand_off(std::function<void()> blocking, std::function<void()> then);
+
+ private:
+  void run(const std::stop_token& stop, const MakeWork& make_work);
+
+  std::optional<Slots> slots_;  // Before the link, which must end first.
+  std::unique_ptr<Link> link_;
+  const uint32_t slot_count_;
+  const bool encrypt_;
+  LaneKeys keys_;
+  WorkPool& pool_;
+  Wakeup wakeup_;
+  std::mutex mutex_;
+  std::vector<std::function<void()>> handed_back_;
+  std::jthread thread_;
+};
+
+// All the threads of one end. Declare it after whatever they use.
+class Crew {
+ public:
+  explicit Crew(Helpers& helpers) : helpers_(helpers) {}
+  ~Crew() { stop(); }
+
+  void start(LaneSet& set, Conversation& conversation, const LaneThread::MakeWork& make_work);
+  void wake() const;
+  void stop();
+
+ private:
+  Helpers& helpers_;
+  std::deque<LaneThread> lanes_;
+};
+
+}  // namespace fw

@@ -1,0 +1,47 @@
+// Turns the sources that the user named into the list of all that is to be sent.
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "base/error.h"
+#include "storage/file_state.h"
+
+namespace fw {
+
+// The list is held in memory, at about 150 bytes an entry.
+inline constexpr size_t kMostEntries = 50'000'000;
+
+struct SourceFolder {
+  std::string local;
+  std::string remote;  // From the destination folder.
+};
+
+struct SourceEntry {
+  std::string name;
+  uint32_t folder = 0;
+  FileState state;  // Of a regular file, a folder or a link.
+};
+
+struct SourceTree {
+  std::string local_path(uint32_t id) const;
+  std::string remote_path(uint32_t id) const;
+
+  std::vector<SourceFolder> folders;
+  std::deque<SourceEntry> entries;  // Depth first, in the order of sending. An entry's id is its place here.
+  std::map<uint32_t, std::string> link_targets;
+  std::vector<Problem> problems;  // What could not be listed.
+  uint64_t failed_files = 0;      // How many of those are regular files.
+  uint64_t files = 0;
+  uint64_t bytes = 0;
+};
+
+struct ScanOptions {
+  bool follow_links = false;
+};
+
+// Throws refused if a source is missing or unreadable, or if two have one target.
+SourceTree scan(const std::vector<std::string>& sources, const ScanOptions& options,
+                const std::stop_token& stop);
+
+}  // namespace fw

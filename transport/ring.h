@@ -1,0 +1,26 @@
+// How many lanes a job has, and how many slots each.
+#pragma once
+
+#include <optional>
+
+#include "transport/link.h"
+
+namespace fw {
+
+struct RingShape {
+  uint32_t lanes = 0;
+  uint32_t slots = 0;
+
+  // The slots, and a generous allowance for each lane's queues, which cards pin too.
+  constexpr uint64_t bytes() const { return lanes * (uint64_t{slots} * kSlotBytes + (256 << 10)); }
+
+  // What suits this host and a job of this size. `lanes` is the user's choice, or 0.
+  static RingShape for_job(uint64_t payload_bytes, uint32_t lanes);
+
+  // Shrinks it to at most `budget` bytes, or to nothing if even the smallest is too large.
+  std::optional<RingShape> within(uint64_t budget) const;
+};
+
+inline constexpr RingShape kSmallestRing{1, kFewestSlots};
+
+}  // namespace fw
