@@ -13,4 +13,10 @@ function(framewire_tests layer)
 endfunction()
 
 framewire_tests(base base/base_test.cpp)
+framewire_tests(transfer transfer/transfer_test.cpp)
+
+add_executable(wire_golden transport/wire_golden.cpp)
+target_include_directories(wire_golden PRIVATE ${PROJECT_SOURCE_DIR})
+add_test(NAME wire_golden COMMAND wire_golden)
+
 add_subdirectory(sim)
