@@ -38,7 +38,8 @@ def framewire(job: Job, flags: tuple[str, ...] = ()) -> Plan:
 
 
 # No deltas, temporary names, compression or checksums: the least work that rsync can do.
-RSYNC = ("rsync", "--recursive", "--times", "--whole-file", "--inplace", "--no-compress", "--checksum-choice=none")
+RSYNC = ("rsync", "--recursive", "--times", "--whole-file", "--inplace", "--no-compress", "--checksum-choice=none",
+         "--sockopts=TCP_NODELAY")
 
 
 def _shares(job: Job, ways: int) -> list[str]:
@@ -55,7 +56,8 @@ def rsync_daemon(job: Job, ways: int) -> Plan:
     rig, port, password = job.rig, _port(job), secrets.token_hex()
     passwords = rig.receiver.call(_write_private, job.receiver_state / "passwords", f"bench:{password}\n")
     config = rig.receiver.call(_write_private, job.receiver_state / "rsyncd.conf", "\n".join([
-        "log file = /dev/stderr", "reverse lookup = no", "[bench]", f"path = {job.landing}", "read only = no",
+        "log file = /dev/stderr", "reverse lookup = no", "socket options = TCP_NODELAY",
+        "[bench]", f"path = {job.landing}", "read only = no",
         "uid = 0", "gid = 0", "auth users = bench", f"secrets file = {passwords}", ""]))
     rig.receiver.call(Path.mkdir, job.landing / job.source.name)
     selections: list[list[str]] = [[]]
