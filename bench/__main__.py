@@ -27,7 +27,7 @@ def _scratch_on(host: lab.host.Host, work: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        host.call(scratch.remove, work)
+        host.call(scratch.tidy, work)
 
 
 def _connect(stack: contextlib.ExitStack, options: Options) -> Rig:

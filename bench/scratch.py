@@ -1,7 +1,8 @@
 """Folders for copies to land in, cleared so that one run does not slow the next.
 
 Ext4 without a journal passes over inodes freed in the last minute, one by one, each time it makes a file. So a
-finished copy is only cut to empty files, which returns its space, and the inodes go when the benchmark ends.
+finished copy is only cut to empty files, which returns its space. The inodes go once a great many have gathered,
+and then only when a benchmark ends.
 """
 
 import os
@@ -15,7 +16,7 @@ from . import machine
 from .processes import run
 
 INODE_QUARANTINE_SECONDS = 61
-MASS_DELETE_FILES = 20_000
+MOST_FILES_KEPT = 500_000
 THREADS = 16  # Under the discard mount option, freeing each file waits for the disk.
 
 
@@ -25,6 +26,10 @@ def _scratch(root: Path) -> Path:
 
 def _stamp(root: Path) -> Path:
     return root / "framewire-bench-last-mass-delete"
+
+
+def _tally(root: Path) -> Path:
+    return _scratch(root) / "emptied"
 
 
 def _files(folder: Path) -> list[str]:
@@ -51,14 +56,16 @@ def _truncate(paths: list[str]) -> None:
 
 
 def release_space(folder: Path) -> None:
+    """Empties the files of a folder that new_folder made."""
     paths = _files(folder)
+    with _tally(folder.parents[1]).open("a") as tally:
+        print(len(paths), file=tally)
     with ThreadPoolExecutor(THREADS) as pool:
         list(pool.map(_truncate, (paths[first::THREADS] for first in range(THREADS))))
 
 
-def remove(root: Path) -> None:
-    files = len(_files(_scratch(root)))
-    run("rm", "-rf", _scratch(root))
-    os.sync()
-    if files >= MASS_DELETE_FILES:
+def tidy(root: Path) -> None:
+    if _tally(root).exists() and sum(map(int, _tally(root).read_text().split())) > MOST_FILES_KEPT:
+        run("rm", "-rf", "--one-file-system", _scratch(root))
+        os.sync()
         _stamp(root).touch()

@@ -55,6 +55,8 @@ def serving(rig: Rig, case: Case, tool: Tool) -> Iterator[tuple[Job, Plan, list[
               receiver_state=rig.receiver.call(scratch.new_folder, rig.work))
     with contextlib.ExitStack() as stack:
         stack.callback(lambda: rig.receiver.call(scratch.release_space, job.landing))
+        stack.callback(lambda: rig.receiver.call(scratch.release_space, job.receiver_state))
+        stack.callback(lambda: rig.sender.call(scratch.release_space, job.sender_state))
         plan = tool(job)
         servers = _start(stack, rig.receiver, [server.command for server in plan.servers])
         for pid, server in zip(servers, plan.servers):
