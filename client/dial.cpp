@@ -22,9 +22,10 @@ std::vector<Address> rdma_addresses(const pb::Grant& grant, const Address& servi
 
 // Spends a grant's tickets on links.
 struct Dialler::Lanes {
-  using Connect = std::unique_ptr<Link> (*)(const Address&, const wire::Token&, const std::stop_token&);
+  using Connect =
+      std::function<std::unique_ptr<Link>(const Address&, const wire::Token&, const std::stop_token&)>;
 
-  void connect_all(Connect connect, const Address& address, const std::stop_token& stop) {
+  void connect_all(const Connect& connect, const Address& address, const std::stop_token& stop) {
     while (links.size() < grant.lanes()) {
       if (next_ticket == grant.tickets_size()) fail(Kind::protocol, "the service gave too few tickets");
       const std::string& ticket = grant.tickets(next_ticket++);
@@ -69,13 +70,18 @@ void Dialler::session(pb::Request request, RingShape ring,
     request.set_volume(remote_.volume);
     request.set_folder(remote_.folder);
     request.set_rdma(wants_rdma && why_not.empty());
+    request.set_fell_back(wants_rdma && !why_not.empty());
+    request.set_reconnections(summary_.reconnections);
+    request.set_had_errors(summary_.exit_status() != 0);
     request.set_lanes(ring.lanes);
     request.set_slots(ring.slots);
     pb::Message message;
     *message.mutable_request() = request;
     conversation.send(message);
 
+    put_off_ = true;
     const pb::Grant grant = await_grant(conversation);
+    put_off_ = false;
     if (grant.lanes() > ring.lanes || (grant.lanes() == 0) != (ring.lanes == 0) ||
         grant.slots() < kFewestSlots || grant.slots() > ring.slots) {
       fail(Kind::protocol, "the service granted lanes that were not asked for");
@@ -90,6 +96,8 @@ void Dialler::session(pb::Request request, RingShape ring,
     *message.mutable_start() = lanes.start;
     conversation.send(message);
     LaneSet set{std::move(lanes.links), grant.slots(), !request.unencrypted()};
+    // The pace is the session's own, since a broken one leaves parcels in its line.
+    set.gauges = std::make_shared<Gauges>(rate_, summary_.stalls);
     work(conversation, set);
   } catch (const std::exception& exception) {
     conversation.abort(as_error(exception));
@@ -124,7 +132,9 @@ std::string Dialler::try_rdma(const pb::Grant& grant, const Address& service, La
                         (grant.rdma().empty() ? grant.why_no_rdma() : "it is on loopback only");
   for (const Address& address : rdma_addresses(grant, service)) {
     try {
-      lanes.connect_all(connect_rdma_link, address, stop_);
+      lanes.connect_all(
+          [&](const auto&... where) { return connect_rdma_link(where..., grant.traffic_class()); }, address,
+          stop_);
     } catch (const Error& error) {
       if (error.kind() == Kind::interrupted) throw;
       why_not = fmt::format("cannot connect by RDMA to {}: {}", address.text(), error.what());

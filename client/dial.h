@@ -17,6 +17,11 @@ class Dialler {
   // Runs one session. `request` needs only its options. If `work` throws, the service is told why.
   void session(pb::Request request, RingShape ring, const std::function<void(Conversation&, LaneSet&)>& work);
 
+  void limit_rate(uint64_t bytes_a_second) { rate_ = bytes_a_second; }
+
+  // Whether the last session ended while it waited for its turn, as when the service restarts.
+  bool was_put_off() const { return put_off_; }
+
  private:
   struct Lanes;
 
@@ -32,6 +37,8 @@ class Dialler {
   Summary& summary_;
   const std::stop_token stop_;
   wire::Token job_{};
+  uint64_t rate_ = 0;
+  bool put_off_ = false;
 };
 
 }  // namespace fw

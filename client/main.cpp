@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "base/signals.h"
+#include "base/units.h"
 #include "client/send.h"
 
 namespace fw {
@@ -42,6 +43,16 @@ CLI::App* add_send(CLI::App& app, SendOptions& options, Output& output) {
       ->capture_default_str();
   send->add_option("--lanes", options.lanes, "Parallel connections (default: one a core, up to 8)")
       ->check(CLI::Range(1U, kMostLanes));
+  const auto set_rate = [&options](const std::string& text) {
+    try {
+      options.bytes_a_second = parse_rate(text);
+    } catch (const Error& error) {
+      throw CLI::ValidationError("--limit-rate", error.what());
+    }
+  };
+  send->add_option_function<std::string>("--limit-rate", set_rate,
+                                         "At most this many bytes a second, such as 200M")
+      ->type_name("RATE");
   send->add_flag("--json", output.json, "Print the result as one JSON object");
   send->add_flag("-q,--quiet", output.quiet, "Print only warnings and errors");
   send->callback([&options] {

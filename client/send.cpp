@@ -93,6 +93,7 @@ void send(const SendOptions& options, Console& console, Summary& summary, const 
   if (remote.volume.empty())
     fail(Kind::usage, "'{}' names no volume; write fw://HOST[:PORT]/VOLUME/FOLDER", options.destination);
   Dialler dialler(remote, load_key(options.key_file), options.transport, console, summary, stop);
+  dialler.limit_rate(options.bytes_a_second);
   const SourceTree tree = scan(options.sources, options.scan, stop);
   if (const std::optional<std::string> refusal = io_uring_refusal())
     summary.warn(problem_with("", {Kind::unsupported, *refusal}));
@@ -106,16 +107,20 @@ void send(const SendOptions& options, Console& console, Summary& summary, const 
   RingShape ring = RingShape::for_job(tree.bytes + tree.files * kBlockBytes, options.lanes);
   if (options.dry_run) ring.lanes = 0;
 
+  pb::Request request = request_for(options);
+  request.set_total_files(tree.files);
+  request.set_total_bytes(tree.bytes);
+
   for (Patience patience(options.retry_seconds, console, stop);; ++summary.reconnections) {
     try {
-      dialler.session(request_for(options), ring,
+      dialler.session(request, ring,
                       [&](Conversation& conversation, LaneSet& lanes) { job.run(conversation, lanes); });
       summary.bytes_sent = progress.bytes_sent;
       return;
     } catch (const Error& error) {
       summary.bytes_sent = progress.bytes_sent;
       // A service that was never reached is more likely mistyped than restarting.
-      if (!summary.transport) throw;
+      if (!summary.transport && summary.reconnections == 0 && !dialler.was_put_off()) throw;
       patience.wait_or_give_up(error, progress.bytes_done + progress.files_done);
     }
   }

@@ -9,6 +9,9 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+// A shorter job is mostly starting and finishing.
+constexpr double kDiagnosableSeconds = 1;
+
 std::string line_for(const Problem& problem) {
   return problem.file.empty() ? problem.message : fmt::format("{}: {}", problem.file, problem.message);
 }
@@ -59,6 +62,11 @@ std::string Summary::text() const {
                        format_bytes(bytes_sent / seconds()), transport == Transport::rdma ? "RDMA" : "TCP",
                        encrypted ? "encrypted" : "not encrypted");
   }
+  stalls->close();
+  if (bytes_sent > 0 && stalls->totals().total() >= kDiagnosableSeconds) {
+    const Bottleneck bottleneck = stalls->bottleneck(we_send);
+    text += fmt::format(" Bottleneck: {} ({:.0f}% of the time).", bottleneck.text, 100 * bottleneck.share);
+  }
   if (skipped > 0) text += fmt::format(" Skipped {} already there.", count_of(skipped, "equal file"));
   if (exit_status() != 0) {
     const std::string unreached =
@@ -78,6 +86,12 @@ std::string Summary::json() const {
       {"bytes_sent", bytes_sent},       {"seconds", seconds()},
       {"reconnections", reconnections}, {"warnings", json_of(warnings_)},
       {"errors", json_of(errors_)}};
+  stalls->close();
+  if (bytes_sent > 0) {
+    object["bottleneck"] = stalls->bottleneck(we_send).name;
+    for (const Stall stall : kStalls)
+      object["stalled_seconds"][std::string(name_of(stall))] = stalls->totals()[stall];
+  }
   if (transport == Transport::tcp && !why_tcp.empty()) object["why_tcp"] = lossless_utf8(why_tcp);
   if (dry_run) {
     Json& list = object["would_send"] = Json::array();

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "client/console.h"
+#include "transfer/stalls.h"
 #include "transport/link.h"
 
 namespace fw {
@@ -33,6 +34,8 @@ class Summary {
   uint64_t total = 0;
   uint64_t bytes_sent = 0;
   uint64_t reconnections = 0;
+  bool we_send = true;
+  const std::shared_ptr<StallSheet> stalls = std::make_shared<StallSheet>();
   std::vector<std::string> would_send;
   uint64_t would_send_bytes = 0;
 

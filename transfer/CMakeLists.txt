@@ -12,7 +12,8 @@ add_custom_target(fw_messages DEPENDS ${generated}/transfer/messages.pb.h)
 framewire_layer(transfer
   ${generated}/transfer/messages.pb.cc
   committer.cpp conversation.cpp incoming.cpp lane_thread.cpp outgoing.cpp parcel.cpp planner.cpp
-  receive_lane.cpp receiver.cpp scan.cpp send_lane.cpp sender.cpp)
+  receive_lane.cpp receiver.cpp scan.cpp send_lane.cpp sender.cpp
+  pace.cpp stalls.cpp)
 add_dependencies(fw_transfer fw_messages)
 target_include_directories(fw_transfer SYSTEM PUBLIC ${generated})
 target_link_libraries(fw_transfer PUBLIC fw_transport protobuf::libprotobuf-lite)

@@ -90,12 +90,14 @@ void Committer::commit(IncomingFiles group) {
       fail(Kind::mismatch, "the bytes written differ from the bytes read; send it again");
     context_.files.warn_of_refused_attributes(file.staged().finish());
   });
+  const Deadline started = Clock::now();
   flush_data(group);
   if (context_.options.read_back()) {
     each(group, 1, [this](Incoming& file) { file.staged().read_back(context_.helpers.stop.get_token()); });
   }
   each(group, kSerial, [](Incoming& file) { file.staged().publish(); });
   flush_names(group);
+  context_.observer.on_flushed(std::chrono::duration<double>(Clock::now() - started).count());
   acknowledge(group);
 }
 
@@ -153,6 +155,7 @@ void Committer::acknowledge(const IncomingFiles& group) {
   }
   context_.ledger.record(rows);
   for (const auto& file : group) {
+    if (!file->comparing()) context_.observer.on_landed(file->target().name);
     context_.files.settle(file->id(), file->target().size,
                           file->comparing() ? Reply::SKIPPED : Reply::LANDED);
   }

@@ -76,8 +76,9 @@ pb::Message Conversation::receive(Deadline deadline) {
       over_ = true;
       throw error_from(message.failure());
     }
-    if (!message.has_warning()) return message;
-    if (on_warning) on_warning(message.warning());
+    if (!message.has_warning() && !message.has_stalls()) return message;
+    if (message.has_warning() && on_warning) on_warning(message.warning());
+    if (message.has_stalls() && on_stalls) on_stalls(message.stalls());
   }
   return {};
 }

@@ -54,6 +54,7 @@ class Conversation {
   void abort(const Error& cause);
 
   std::function<void(const pb::Fault&)> on_warning;
+  std::function<void(const pb::Stalls&)> on_stalls;
 
  private:
   Channel channel_;

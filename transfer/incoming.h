@@ -17,6 +17,10 @@ class ReceiveObserver {
 
   // For regular files only. `error` is set if it failed.
   virtual void on_settled(Verdict verdict, uint64_t bytes, const Error* error) = 0;
+  virtual void on_landed(std::string_view /*name*/) {}
+
+  // A group of files has been flushed, named and flushed again.
+  virtual void on_flushed(double /*seconds*/) {}
 };
 
 // One pass over one file. It is complete when the sender has reported and completed writes cover all that

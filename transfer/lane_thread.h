@@ -4,10 +4,25 @@
 #include "base/work_pool.h"
 #include "storage/disk_queue.h"
 #include "transfer/conversation.h"
+#include "transfer/pace.h"
+#include "transfer/stalls.h"
 #include "transport/cipher.h"
 #include "transport/link.h"
 
 namespace fw {
+
+// What paces and watches the lanes of one end.
+struct Gauges {
+  explicit Gauges(uint64_t bytes_a_second = 0,
+                  std::shared_ptr<StallSheet> sheet = std::make_shared<StallSheet>(),
+                  RateCap* common = nullptr)
+      : pace(bytes_a_second, common), stalls(std::move(sheet)) {}
+
+  Pace pace;
+  const std::shared_ptr<StallSheet> stalls;
+  std::atomic<int> slots_at_disk = 0;                // Sampled twice a second.
+  std::function<void(double seconds)> on_disk_done;  // A parcel has been read or written.
+};
 
 // The lanes of one session, as the client and the service set them up.
 struct LaneSet {
@@ -15,6 +30,7 @@ struct LaneSet {
   uint32_t slots = 0;
   bool encrypt = true;
   bool client_sends = true;
+  std::shared_ptr<Gauges> gauges = std::make_shared<Gauges>();
 };
 
 // Calls that block stay off the lanes. Whole-file reads have their own pool, so that they cannot starve the
@@ -35,6 +51,10 @@ class LaneWork {
   // Returns whether there may be more to do at once.
   virtual bool step() = 0;
   virtual pollfd watch_disk() const = 0;
+
+  // Why step() had nothing to do.
+  virtual Stall waits_for() const { return Stall::peer; }
+  virtual uint32_t slots_at_disk() const { return 0; }
 };
 
 class LaneThread {
@@ -53,6 +73,13 @@ class LaneThread {
   const Slots& slots() const { return *slots_; }
   LaneKeys& keys() { return keys_; }
   bool encrypts() const { return encrypt_; }
+  Pace::Turn& turn() { return turn_; }
+
+  // How many parcels this lane may have at the disk.
+  uint32_t disk_depth() const {
+    return std::max(kFewestSlots, gauges_->pace.disk_depth.load(std::memory_order_relaxed) / lane_count_);
+  }
+  void disk_done(Deadline started) const;
 
   // Runs `blocking` on the pool, and later `then` here, unless the lane has stopped. `blocking` may outlive
   // the LaneWork, so it must own what it uses.
@@ -60,6 +87,7 @@ class LaneThread {
 
  private:
   void run(const std::stop_token& stop, const MakeWork& make_work);
+  void publish(const StallTimes& times, uint32_t slots_at_disk);
 
   std::optional<Slots> slots_;  // Before the link, which must end first.
   std::unique_ptr<Link> link_;
@@ -67,6 +95,11 @@ class LaneThread {
   const bool encrypt_;
   LaneKeys keys_;
   WorkPool& pool_;
+  Conversation& conversation_;
+  const uint32_t lane_count_;
+  const std::shared_ptr<Gauges> gauges_;
+  Pace::Turn turn_{gauges_->pace};
+  int slots_published_ = 0;
   Wakeup wakeup_;
   std::mutex mutex_;
   std::vector<std::function<void()>> handed_back_;

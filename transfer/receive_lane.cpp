@@ -22,13 +22,23 @@ class ReceiveLane final : public LaneWork {
 
   bool step() override {
     const std::vector<LaneIn::Arrival> arrivals = lane_.progress();
-    for (const LaneIn::Arrival& arrival : arrivals) {
-      open(arrival);
+    unopened_.insert(unopened_.end(), arrivals.begin(), arrivals.end());
+    do {
+      if (may_open()) {
+        thread_.turn().passed();
+        ++at_disk_;
+        open(unopened_.front());
+        unopened_.pop_front();
+      }
       collect_writes();
-    }
-    if (arrivals.empty()) collect_writes();
+    } while (may_open());
     return !arrivals.empty();
   }
+
+  Stall waits_for() const override {
+    return !unopened_.empty() || size_t{2} * at_disk_ > parcels_.size() ? Stall::disk : Stall::peer;
+  }
+  uint32_t slots_at_disk() const override { return at_disk_; }
 
   pollfd watch_disk() const override { return disk_->watch(); }
 
@@ -40,7 +50,13 @@ class ReceiveLane final : public LaneWork {
   struct Parcel {
     std::vector<Piece> pieces;
     size_t unwritten = 0;
+    Deadline started;
   };
+
+  bool may_open() {
+    return !unopened_.empty() && at_disk_ < thread_.disk_depth() &&
+           thread_.turn().may_pass(unopened_.front().parcel.size());
+  }
 
   const Slots& plain_slots() const { return private_ ? *private_ : thread_.slots(); }
 
@@ -63,6 +79,7 @@ class ReceiveLane final : public LaneWork {
 
   void write(uint32_t slot) {
     Parcel& parcel = parcels_[slot];
+    parcel.started = Clock::now();
     for (size_t index = 0; index < parcel.pieces.size(); ++index) {
       const Piece& piece = parcel.pieces[index];
       if (piece.file->failed()) continue;
@@ -105,6 +122,8 @@ class ReceiveLane final : public LaneWork {
       if (!piece.file->failed() && piece.file->written()) committer_.add(piece.file);
     }
     lane_.release(slot);
+    --at_disk_;
+    thread_.disk_done(parcels_[slot].started);
   }
 
   // Takes a blocking step for each piece of a parcel on the pool, and goes on here with `then`.
@@ -127,6 +146,8 @@ class ReceiveLane final : public LaneWork {
   Committer& committer_;
   LaneIn lane_;
   std::vector<Parcel> parcels_;  // One for each slot.
+  std::deque<LaneIn::Arrival> unopened_;
+  uint32_t at_disk_ = 0;
   std::optional<Slots> private_;
   std::unique_ptr<DiskQueue> disk_;  // Last, so that its writes end before their files and memory go.
 };

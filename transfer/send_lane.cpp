@@ -26,20 +26,32 @@ class SendLane final : public LaneWork {
 
   bool step() override {
     for (const uint32_t buffer : lane_.progress()) idle_.push_back(buffer);
-    while (!idle_.empty() && pack(idle_.back())) idle_.pop_back();
+    while (!idle_.empty() && packed_.size() < thread_.disk_depth() && pack(idle_.back())) idle_.pop_back();
     for (const DiskRequest& read : disk_->progress()) on_read(read);
 
-    const bool sendable = !packed_.empty() && parcels_[packed_.front()].unread == 0 && lane_.has_credit();
+    const bool sendable = !packed_.empty() && parcels_[packed_.front()].unread == 0 && lane_.has_credit() &&
+                          thread_.turn().may_pass(parcels_[packed_.front()].bytes);
     if (sendable) {
+      thread_.turn().passed();
       send(packed_.front());
       packed_.pop_front();
     }
-    if (packed_.empty() || finished_.size() >= kReportBatchFiles || unreported_bytes_ >= kReportBatchBytes)
+    if (packed_.empty() || thread_.turn().due() != kNever || finished_.size() >= kReportBatchFiles ||
+        unreported_bytes_ >= kReportBatchBytes)
       report();
     return sendable;
   }
 
   pollfd watch_disk() const override { return disk_->watch(); }
+
+  Stall waits_for() const override {
+    if (packed_.empty()) return lane_.awaits_credit() ? Stall::peer : Stall::idle;
+    return parcels_[packed_.front()].unread > 0 && lane_.has_credit() ? Stall::disk : Stall::peer;
+  }
+  uint32_t slots_at_disk() const override {
+    return std::count_if(parcels_.begin(), parcels_.end(),
+                         [](const Parcel& parcel) { return parcel.unread > 0; });
+  }
 
  private:
   struct Piece {
@@ -50,11 +62,14 @@ class SendLane final : public LaneWork {
   struct Parcel {
     std::vector<Piece> pieces;
     size_t unread = 0;
+    size_t bytes = 0;
+    Deadline started;
   };
 
   // Returns false if there was nothing to put in it.
   bool pack(uint32_t buffer) {
     Parcel& parcel = parcels_[buffer];
+    parcel.bytes = 0;
     OutgoingFiles unopened;
     for (Bytes room = thread_.slots()[buffer].first(kExtentBytes); !room.empty();) {
       if (!hand_.file && !(hand_ = context_.dealer.deal()).file) break;
@@ -62,6 +77,7 @@ class SendLane final : public LaneWork {
       if (length > room.size()) break;
       parcel.pieces.push_back({hand_.file, hand_.extents.begin, room.first(length)});
       room = room.subspan(round_up(length));
+      parcel.bytes += round_up(length);
       if (hand_.file->fd() < 0) unopened.push_back(hand_.file);
       if (++hand_.extents.begin == hand_.extents.end) hand_ = {};
     }
@@ -82,6 +98,7 @@ class SendLane final : public LaneWork {
 
   void read(uint32_t buffer) {
     Parcel& parcel = parcels_[buffer];
+    parcel.started = Clock::now();
     for (size_t index = 0; index < parcel.pieces.size(); ++index) {
       const Piece& piece = parcel.pieces[index];
       if (piece.file->failed()) {
@@ -96,7 +113,7 @@ class SendLane final : public LaneWork {
 
   void on_read(const DiskRequest& read) {
     Parcel& parcel = parcels_[read.tag / kMostParcelExtents];
-    --parcel.unread;
+    if (--parcel.unread == 0) thread_.disk_done(parcel.started);
     if (read.error == 0) return;
     parcel.pieces[read.tag % kMostParcelExtents].file->fail(
         system_error(Kind::unreadable, "cannot read", read.error));

@@ -14,6 +14,7 @@ class LaneOut final : LinkEvents {
   LaneOut(Link& link, const Slots& buffers);
 
   bool has_credit() const { return !free_slots_.empty(); }
+  bool awaits_credit() const { return free_slots_.size() < parcel_in_slot_.size(); }
   uint64_t next_sequence() const { return next_sequence_; }
   void send(uint32_t buffer, uint32_t length);
 

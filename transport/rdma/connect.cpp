@@ -30,7 +30,7 @@ bool has_rdma_device() {
 }
 
 std::unique_ptr<Link> connect_rdma_link(const Address& service, const wire::Token& token,
-                                        const std::stop_token& stop) {
+                                        const std::stop_token& stop, uint8_t traffic_class) {
   CmEndpoint endpoint;
   endpoint.id = endpoint.channel.make_id();
   rdma_cm_id* id = endpoint.id.get();
@@ -38,6 +38,10 @@ std::unique_ptr<Link> connect_rdma_link(const Address& service, const wire::Toke
         "rdma_resolve_addr");
   await(endpoint.channel, RDMA_CM_EVENT_ADDR_RESOLVED, stop);
   set_ack_timeout(id);
+  if (traffic_class != 0) {
+    check(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &traffic_class, sizeof traffic_class),
+          Kind::no_connection, "cannot set the traffic class");
+  }
   check(rdma_resolve_route(id, kResolveMilliseconds), Kind::no_connection, "rdma_resolve_route");
   await(endpoint.channel, RDMA_CM_EVENT_ROUTE_RESOLVED, stop);
 

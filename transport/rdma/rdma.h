@@ -11,9 +11,9 @@ bool has_rdma_device();
 // Says how much must be lockable, what the limit is, and how to raise it.
 std::string memlock_advice(uint64_t needed_bytes);
 
-// Throws no_connection.
+// Throws no_connection. The service's end of the link takes its traffic class from this one.
 std::unique_ptr<Link> connect_rdma_link(const Address& service, const wire::Token& token,
-                                        const std::stop_token& stop);
+                                        const std::stop_token& stop, uint8_t traffic_class = 0);
 
 // The passive side of the connection manager. Takes links with good tickets to the desk.
 class RdmaListener {
