@@ -4,9 +4,11 @@
 #include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 
 #include <array>
 #include <cstring>
+#include <fstream>
 
 #include "base/error.h"
 
@@ -15,8 +17,30 @@ namespace {
 
 constexpr std::chrono::seconds kConnectLimit{10};
 
+constexpr uint32_t kLongRoundTripMicroseconds = 2000;
+
+const std::string& default_congestion_control() {
+  static const std::string name = [] {
+    std::string read;
+    std::ifstream("/proc/sys/net/ipv4/tcp_congestion_control") >> read;
+    return read;
+  }();
+  return name;
+}
+
+bool set_congestion_control(int socket, std::string_view name) {
+  return setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, name.data(), name.size()) == 0;
+}
+
+// BBR arms a timer for every few segments, which inside a facility costs a quarter of the CPU and gains
+// nothing. Once on, its pacing cannot be turned off, so sockets start without it. Reno needs no privilege.
 Fd make_socket(const Address& address) {
-  return Fd(socket(address.get()->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  Fd made(socket(address.get()->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (made && default_congestion_control().starts_with("bbr") &&
+      !set_congestion_control(made.get(), "cubic")) {
+    set_congestion_control(made.get(), "reno");
+  }
+  return made;
 }
 
 Address ask(int socket, int (*question)(int, sockaddr*, socklen_t*)) {
@@ -153,6 +177,14 @@ bool wait_for(pollfd watched, Deadline deadline, const std::stop_token& stop) {
     if (both[0].revents != 0) return true;
   }
   return false;
+}
+
+void pace_if_path_is_long(int socket) {
+  tcp_info path{};
+  socklen_t length = sizeof path;
+  getsockopt(socket, IPPROTO_TCP, TCP_INFO, &path, &length);
+  if (path.tcpi_rtt >= kLongRoundTripMicroseconds)
+    set_congestion_control(socket, default_congestion_control());
 }
 
 void set_option(int socket, int level, int name, int value) {

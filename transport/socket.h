@@ -50,6 +50,9 @@ Fd listen_tcp(const Address& address);
 // Like wait_for(), but throws interrupted once `stop` is asked for.
 bool wait_for(pollfd watched, Deadline deadline, const std::stop_token& stop);
 
+// Gives a connection that leaves the building the host's own choice of congestion control.
+void pace_if_path_is_long(int socket);
+
 void set_option(int socket, int level, int name, int value);
 
 }  // namespace fw

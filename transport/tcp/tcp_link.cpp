@@ -1,7 +1,10 @@
 #include "transport/tcp/tcp_link.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #include <deque>
 
@@ -33,19 +36,28 @@ class TcpLink final : public Link {
     set_option(socket_.get(), SOL_SOCKET, SO_KEEPALIVE, 1);
     set_option(socket_.get(), IPPROTO_TCP, TCP_KEEPIDLE, kSilenceLimit.count() / 2);
     set_option(socket_.get(), IPPROTO_TCP, TCP_KEEPINTVL, 2);
+    pace_if_path_is_long(socket_.get());
+    std::array<int, 2> ends{};
+    check(pipe2(ends.data(), O_NONBLOCK | O_CLOEXEC), Kind::internal, "pipe");
+    pipe_out_ = Fd(ends[0]);
+    pipe_in_ = Fd(ends[1]);
   }
 
   Transport transport() const override { return Transport::tcp; }
-  void send_from(const Slots& buffers) override { buffers_ = &buffers; }
+  void send_from(const Slots& buffers) override {
+    buffers_ = &buffers;
+    fcntl(pipe_in_.get(), F_SETPIPE_SZ, kExtentBytes);  // If refused, a parcel takes more calls.
+  }
   uint32_t receive_into(const Slots& /*slots*/) override { return 0; }
   void post(const Notice& notice) override { outgoing_.push_back({wire::encode(notice)}); }
 
   void write(uint32_t buffer, const Notice& full, const Notice& /*ring*/) override {
-    outgoing_.push_back({wire::encode(full), (*buffers_)[buffer].first(full.length), buffer});
+    outgoing_.push_back({wire::encode(full), (*buffers_)[buffer].first(full.length)});
+    buffer_in_slot_.at(full.slot) = buffer;
   }
 
   void progress(LinkEvents& events) override {
-    transmit(events);
+    transmit();
     receive(events);
   }
 
@@ -54,7 +66,7 @@ class TcpLink final : public Link {
     const size_t wanted = parcel_.empty() ? 1 : parcel_.size();
     if (std::exchange(wake_at_bytes_, wanted) != wanted)
       set_option(socket_.get(), SOL_SOCKET, SO_RCVLOWAT, static_cast<int>(wanted));
-    const short events = outgoing_.empty() ? POLLIN : POLLIN | POLLOUT;
+    const short events = outgoing_.empty() && piped_ == 0 ? POLLIN : POLLIN | POLLOUT;
     watched.push_back({socket_.get(), events, 0});
   }
 
@@ -62,23 +74,37 @@ class TcpLink final : public Link {
   struct Outgoing {
     wire::Encoded<Notice> notice;
     Bytes parcel;
-    uint32_t buffer = 0;
-    size_t sent = 0;
+    bool announced = false;
   };
 
-  void transmit(LinkEvents& events) {
-    while (!outgoing_.empty()) {
-      Outgoing& next = outgoing_.front();
-      const Bytes notice = Bytes(next.notice).subspan(std::min(next.sent, Notice::kBytes));
-      const Bytes parcel = next.parcel.subspan(next.sent - (Notice::kBytes - notice.size()));
-      std::array<iovec, 2> parts{{{notice.data(), notice.size()}, {parcel.data(), parcel.size()}}};
-      const msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-      const bool more_notices = parcel.empty() && outgoing_.size() > 1;
-      next.sent += moved(sendmsg(socket_.get(), &message, MSG_NOSIGNAL | (more_notices ? MSG_MORE : 0)));
-      if (next.sent < Notice::kBytes + next.parcel.size()) return;
-      if (!next.parcel.empty()) events.on_buffer_free(next.buffer);
-      outgoing_.pop_front();
+  // A parcel's pages go through a pipe to the socket by reference, so the kernel copies nothing at this end.
+  void transmit() {
+    while (true) {
+      while (!outgoing_.empty() && fill_pipe(outgoing_.front())) outgoing_.pop_front();
+      if (piped_ == 0) return;
+      const unsigned flags = SPLICE_F_NONBLOCK | (outgoing_.empty() ? 0 : SPLICE_F_MORE);
+      piped_ -= moved(splice(pipe_out_.get(), nullptr, socket_.get(), nullptr, piped_, flags));
+      if (piped_ > 0) return;
     }
+  }
+
+  // Returns whether all of it went in.
+  bool fill_pipe(Outgoing& next) {
+    if (!next.announced) {
+      // A write this short goes in whole or not at all.
+      if (moved(::write(pipe_in_.get(), next.notice.data(), Notice::kBytes)) == 0) return false;
+      piped_ += Notice::kBytes;
+      next.announced = true;
+    }
+    if (next.parcel.empty()) return true;
+    const iovec pages{next.parcel.data(), next.parcel.size()};
+    ssize_t result = vmsplice(pipe_in_.get(), &pages, 1, SPLICE_F_NONBLOCK);
+    // Some containers forbid it.
+    if (result < 0 && (errno == EPERM || errno == ENOSYS)) result = writev(pipe_in_.get(), &pages, 1);
+    const size_t taken = moved(result);
+    piped_ += taken;
+    next.parcel = next.parcel.subspan(taken);
+    return next.parcel.empty();
   }
 
   // Stops after one parcel, so that it is opened while it is still in the cache.
@@ -91,16 +117,22 @@ class TcpLink final : public Link {
       notice_ = wire::decode<Notice>(incoming_.data());
       if (notice_.type == Notice::full) {
         parcel_ = events.place_for(notice_);
-      } else {
-        events.on_notice(notice_);
+        continue;
       }
+      events.on_notice(notice_);
+      // The kernel may read a buffer until the peer has had all of it, which only the credit proves.
+      if (notice_.type == Notice::credit) events.on_buffer_free(buffer_in_slot_.at(notice_.slot));
     }
     parcel_ = parcel_.subspan(moved(recv(socket_.get(), parcel_.data(), parcel_.size(), 0)));
     if (parcel_.empty()) events.on_notice(notice_);
   }
 
   Fd socket_;
+  Fd pipe_in_;
+  Fd pipe_out_;
+  size_t piped_ = 0;
   const Slots* buffers_ = nullptr;
+  std::array<uint32_t, kMostSlots> buffer_in_slot_{};
   std::deque<Outgoing> outgoing_;
   wire::Encoded<Notice> incoming_{};
   size_t heard_ = 0;
