@@ -34,7 +34,8 @@ std::vector<uint32_t> LaneOut::progress() {
 }
 
 void LaneOut::on_notice(const Notice& notice) {
-  if (notice.type == Notice::credit && notice.slot < ring_.slot &&
+  // Lanes count alike, so without the key another lane's credit could free a slot that is still in use.
+  if (notice.type == Notice::credit && notice.key == ring_.key && notice.slot < ring_.slot &&
       parcel_in_slot_[notice.slot] == notice.sequence) {
     parcel_in_slot_[notice.slot].reset();
     free_slots_.push_back(notice.slot);
@@ -74,7 +75,7 @@ std::vector<LaneIn::Arrival> LaneIn::progress() {
 
 void LaneIn::release(uint32_t slot) {
   const uint64_t sequence = std::exchange(parcel_in_slot_[slot], std::nullopt).value();
-  link_.post({.type = Notice::credit, .slot = slot, .sequence = sequence});
+  link_.post({.type = Notice::credit, .slot = slot, .key = key_, .sequence = sequence});
 }
 
 void LaneIn::on_notice(const Notice& notice) {

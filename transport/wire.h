@@ -32,7 +32,7 @@ struct Notice {
     hello = 1,   // iWARP needs the connecting side to speak first.
     ring = 2,    // There are `slot` slots of `length` bytes at `address`, under `key`.
     full = 3,    // `slot` holds parcel `sequence`, of `length` bytes.
-    credit = 4,  // `slot` is free again after parcel `sequence`.
+    credit = 4,  // `slot` of the ring under `key` is free again after parcel `sequence`.
   };
 
   uint32_t type = 0;
