@@ -17,6 +17,8 @@ framewire_preload(sim_verbs verbs/card.cpp verbs/completions.cpp verbs/connectio
                   verbs/events.cpp verbs/faults.cpp verbs/queue_pair.cpp)
 
 framewire_preload(sim_disk disk/faults.cpp disk/host.cpp)
+pkg_check_modules(uring REQUIRED IMPORTED_TARGET liburing)
+target_link_libraries(sim_disk PRIVATE PkgConfig::uring)
 
 add_executable(sim_tests verbs/rules_test.cpp)
 target_link_libraries(sim_tests PRIVATE sim_verbs GTest::gtest_main)

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 #include <liburing.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -24,6 +25,7 @@ enum class Operation { read, write, flush };
 struct Fate {
   int error = 0;
   size_t length = 0;
+  std::chrono::milliseconds stall{};
 };
 
 // Threads draw in the order in which they get here, so a seed fixes the mix of faults and not their places.
@@ -73,17 +75,31 @@ Fate decide(Operation operation, int fd, std::span<std::byte> bytes = {}) {
   } else if (fault == "corrupt" && operation == Operation::write) {
     bytes[roll(fate.length)] ^= std::byte{1};
   } else if (fault == "stall") {
-    std::this_thread::sleep_for(std::chrono::milliseconds(settings.number("stall-ms")));
+    fate.stall = std::chrono::milliseconds(settings.number("stall-ms"));
   } else {
     abort_with(fmt::format("sim-disk: no fault is named '{}'", fault));
   }
   return fate;
 }
 
-// Sets errno if the call is to fail.
+// For a call that blocks. Sets errno if it is to fail.
 bool fails(const Fate& fate) {
+  std::this_thread::sleep_for(fate.stall);
   if (fate.error != 0) errno = fate.error;
   return fate.error != 0;
+}
+
+// A slow disk delays the completion, not the submission. A message from another ring brings the result.
+void complete_late(int ring_fd, const io_uring_sqe& request, bool reads, std::chrono::milliseconds stall) {
+  std::this_thread::sleep_for(stall);
+  const long done =
+      syscall(reads ? SYS_pread64 : SYS_pwrite64, request.fd, request.addr, request.len, request.off);
+  const auto result = static_cast<unsigned>(done < 0 ? -errno : done);
+  io_uring messenger{};
+  if (io_uring_queue_init(1, &messenger, 0) != 0) abort_with("sim-disk: cannot make a ring");
+  io_uring_prep_msg_ring(io_uring_get_sqe(&messenger), ring_fd, result, request.user_data, 0);
+  io_uring_submit_and_wait(&messenger, 1);
+  io_uring_queue_exit(&messenger);
 }
 
 void rewrite(io_uring& ring, io_uring_sqe& entry) {
@@ -92,9 +108,15 @@ void rewrite(io_uring& ring, io_uring_sqe& entry) {
   const Fate fate = decide(reads ? Operation::read : Operation::write, entry.fd,
                            {reinterpret_cast<std::byte*>(entry.addr), entry.len});
   entry.len = fate.length;
-  if (fate.error == 0) return;
-  // A message to its own ring makes a completion with any result.
-  io_uring_prep_msg_ring(&entry, ring.ring_fd, -fate.error, entry.user_data, 0);
+  if (fate.error != 0) {
+    // A message to its own ring makes a completion with any result.
+    io_uring_prep_msg_ring(&entry, ring.ring_fd, -fate.error, entry.user_data, 0);
+  } else if (fate.stall.count() > 0) {
+    std::thread(complete_late, ring.ring_fd, entry, reads, fate.stall).detach();
+    io_uring_prep_nop(&entry);
+  } else {
+    return;
+  }
   entry.flags = IOSQE_CQE_SKIP_SUCCESS;
 }
 
