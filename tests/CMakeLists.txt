@@ -20,3 +20,4 @@ target_include_directories(wire_golden PRIVATE ${PROJECT_SOURCE_DIR})
 add_test(NAME wire_golden COMMAND wire_golden)
 
 add_subdirectory(sim)
+add_subdirectory(fuzz)

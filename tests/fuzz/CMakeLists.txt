@@ -1,0 +1,13 @@
+# Each parser of a peer's bytes. Outside the fuzz preset they are only compiled, so that they cannot rot.
+add_custom_target(fuzzers)
+foreach(parser framing notices offers parcels tickets)
+  if(FRAMEWIRE_SANITIZE MATCHES fuzzer)
+    add_executable(fuzz_${parser} ${parser}.cpp)
+    target_link_options(fuzz_${parser} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${parser} OBJECT ${parser}.cpp)
+    target_compile_options(fuzz_${parser} PRIVATE -O0)
+  endif()
+  target_link_libraries(fuzz_${parser} PRIVATE fw_transfer)
+  add_dependencies(fuzzers fuzz_${parser})
+endforeach()
