@@ -17,6 +17,7 @@ class LaneOut final : LinkEvents {
   bool awaits_credit() const { return free_slots_.size() < parcel_in_slot_.size(); }
   uint64_t next_sequence() const { return next_sequence_; }
   void send(uint32_t buffer, uint32_t length);
+  size_t uncredited() const { return parcel_in_slot_.size() - free_slots_.size(); }
 
   // Returns the buffers that may be used again.
   std::vector<uint32_t> progress();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -30,6 +31,18 @@ constexpr std::string_view name_of(Transport transport) {
   return transport == Transport::rdma ? "rdma" : "tcp";
 }
 
+// One end of an RDMA link, as it was negotiated. Empty for TCP.
+struct LinkFacts {
+  std::string port;       // As in "mlx5_0:1".
+  std::string peer_port;  // Known only to the side that connected.
+  std::string fabric;
+  std::string firmware;
+  double gigabits = 0;
+  uint32_t mtu = 0;
+  uint32_t initiator_depth = 0;  // The READs that it may issue, and that it serves.
+  uint32_t responder_resources = 0;
+};
+
 class LinkEvents {
  public:
   virtual ~LinkEvents() = default;
@@ -53,6 +66,7 @@ class Link {
   bool connected_here() const { return connected_here_; }
   virtual Transport transport() const = 0;
   virtual int numa_node() const { return -1; }
+  virtual LinkFacts facts() const { return {}; }
 
   virtual void send_from(const Slots& buffers) = 0;
 

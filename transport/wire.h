@@ -26,6 +26,26 @@ struct Ticket {
   }
 };
 
+// The private data of an accepted RDMA connection. The name of the service's port follows it.
+struct Welcome {
+  static constexpr size_t kBytes = 16;
+
+  uint32_t magic = Ticket::kMagic;
+  uint32_t key = 0;  // Of a few bytes at `address` that the client reads, to learn that the path is alive.
+  uint64_t address = 0;
+
+  static constexpr void fields(auto& self, auto visit) { visit(self.magic, self.key, self.address); }
+};
+
+// All that the fabric tells a peer with no ticket: a service is here.
+struct Presence {
+  static constexpr size_t kBytes = 4;
+
+  uint32_t magic = Ticket::kMagic;
+
+  static constexpr void fields(auto& self, auto visit) { visit(self.magic); }
+};
+
 struct Notice {
   static constexpr size_t kBytes = 32;
   enum Type : uint32_t {

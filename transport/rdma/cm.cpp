@@ -12,13 +12,40 @@ namespace {
 constexpr uint8_t kAckTimeoutExponent = 18;
 constexpr uint8_t kRetries = 7;
 
+// InfiniBand's reasons for a rejection. RoCE has the same.
+constexpr int kNoListener = 8;
+constexpr int kStaleConnection = 10;
+constexpr int kRejectedByProgram = 28;
+
+std::string_view advice_for(rdma_cm_event_type type, int status) {
+  switch (type) {
+    case RDMA_CM_EVENT_ADDR_ERROR:
+      return "no RDMA port of this host reaches that address";
+    case RDMA_CM_EVENT_ROUTE_ERROR:
+      return "the fabric gave no path; check the subnet manager and the partition";
+    case RDMA_CM_EVENT_REJECTED:
+      if (status == kNoListener || status == -ECONNREFUSED) return "nothing accepts RDMA on that port";
+      return status == kRejectedByProgram ? "the service turned the lane away; its log says why" : "";
+    case RDMA_CM_EVENT_DEVICE_REMOVAL:
+      return "the RDMA device has gone";
+    default:
+      return {};
+  }
+}
+
 }  // namespace
 
 std::string CmEvent::text() const {
   // A negative status is an errno, and a positive one is InfiniBand's reason for a rejection.
-  if (status < 0)
-    return fmt::format("{}: {}", rdma_event_str(type), std::generic_category().message(-status));
-  return status == 0 ? rdma_event_str(type) : fmt::format("{}, reason {}", rdma_event_str(type), status);
+  std::string text = rdma_event_str(type);
+  if (status < 0) text += ": " + std::generic_category().message(-status);
+  if (status > 0) text += fmt::format(", reason {}", status);
+  const std::string_view advice = advice_for(type, status);
+  return advice.empty() ? text : fmt::format("{} ({})", advice, text);
+}
+
+bool CmEvent::rejected_as_stale() const {
+  return type == RDMA_CM_EVENT_REJECTED && status == kStaleConnection;
 }
 
 CmChannel::CmChannel() : channel_(rdma_create_event_channel()) {
@@ -28,9 +55,9 @@ CmChannel::CmChannel() : channel_(rdma_create_event_channel()) {
   set_nonblocking(channel_->fd);
 }
 
-CmId CmChannel::make_id() const {
+CmId CmChannel::make_id(rdma_port_space space) const {
   rdma_cm_id* id = nullptr;
-  check(rdma_create_id(channel_.get(), &id, nullptr, RDMA_PS_TCP), Kind::no_connection, "rdma_create_id");
+  check(rdma_create_id(channel_.get(), &id, nullptr, space), Kind::no_connection, "rdma_create_id");
   return CmId(id);
 }
 
@@ -45,12 +72,9 @@ std::optional<CmEvent> CmChannel::next() const {
     throw system_error(Kind::peer_lost, "rdma_get_cm_event");
   }
   CmEvent copy{event->event, event->status, event->id};
-  // InfiniBand pads private data, so it may be longer than what was sent.
-  const rdma_conn_param& request = event->param.conn;
-  if (copy.type == RDMA_CM_EVENT_CONNECT_REQUEST && request.private_data != nullptr &&
-      request.private_data_len >= wire::Ticket::kBytes) {
-    copy.ticket = wire::decode<wire::Ticket>(static_cast<const uint8_t*>(request.private_data));
-  }
+  // The parameters of connections and of datagrams start with the same two fields.
+  if (const auto* data = static_cast<const uint8_t*>(event->param.conn.private_data))
+    copy.private_data.assign(data, data + event->param.conn.private_data_len);
   rdma_ack_cm_event(event);
   return copy;
 }
@@ -61,10 +85,15 @@ void set_ack_timeout(rdma_cm_id* id) {
   rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &exponent, sizeof exponent);
 }
 
-rdma_conn_param connection_parameters() {
-  // Lanes issue no READs, but iWARP cards may open a connection with an empty one. Credits guarantee a
-  // posted receive, so "receiver not ready" is a bug to show, not to retry.
-  return {.responder_resources = 1, .initiator_depth = 1, .retry_count = kRetries, .rnr_retry_count = 0};
+rdma_conn_param connection_parameters(std::span<const uint8_t> private_data) {
+  // A lane has one READ at most, its pulse. Credits guarantee a posted receive, so "receiver not ready" is a
+  // bug to show, not to retry.
+  return {.private_data = private_data.data(),
+          .private_data_len = static_cast<uint8_t>(private_data.size()),
+          .responder_resources = 1,
+          .initiator_depth = 1,
+          .retry_count = kRetries,
+          .rnr_retry_count = 0};
 }
 
 }  // namespace fw

@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/fd.h"
 #include "transport/wire.h"
@@ -18,8 +19,17 @@ struct CmEvent {
   rdma_cm_event_type type;
   int status;
   rdma_cm_id* id;  // In a connect request, a new one that the reader owns.
-  std::optional<wire::Ticket> ticket;
+  std::vector<uint8_t> private_data;
 
+  // InfiniBand pads private data with zeros, so it may be longer than what was sent, or stand for none.
+  template <typename Structure>
+  std::optional<Structure> carried() const {
+    if (private_data.size() < Structure::kBytes) return std::nullopt;
+    const auto structure = wire::decode<Structure>(private_data.data());
+    return structure.magic == wire::Ticket::kMagic ? std::optional(structure) : std::nullopt;
+  }
+
+  bool rejected_as_stale() const;
   std::string text() const;
 };
 
@@ -28,7 +38,7 @@ class CmChannel {
  public:
   CmChannel();
 
-  CmId make_id() const;
+  CmId make_id(rdma_port_space space = RDMA_PS_TCP) const;
   void adopt(rdma_cm_id* id) const;
 
   // Never blocks.
@@ -42,6 +52,7 @@ class CmChannel {
 // Call before the route is resolved, or before accepting.
 void set_ack_timeout(rdma_cm_id* id);
 
-rdma_conn_param connection_parameters();
+// `private_data` must outlive the call that is given these.
+rdma_conn_param connection_parameters(std::span<const uint8_t> private_data);
 
 }  // namespace fw

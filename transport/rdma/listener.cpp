@@ -9,6 +9,13 @@ namespace fw {
 namespace {
 
 constexpr int kBacklog = 256;
+constexpr auto kPresence = wire::encode(wire::Presence{});
+
+// The ids that listen on one address.
+struct Listening {
+  CmId lanes;
+  CmId questions;  // SIDR. Null on iWARP, where it would be a second TCP listener on the same port.
+};
 
 }  // namespace
 
@@ -43,15 +50,12 @@ class RdmaListener::State {
   // Null if no device has the address.
   const rdma_cm_id* listen(const Address& address) {
     if (const auto known = listeners_.find(address.host()); known != listeners_.end())
-      return known->second.get();
+      return known->second.lanes.get();
     if (!channel_) {
       channel_.emplace();
       thread_ = std::jthread([this](const std::stop_token& stop) { serve(stop); });
     }
     CmId id = channel_->make_id();
-    // Connections from before a restart may still hold the port.
-    int reuse = 1;
-    rdma_set_option(id.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &reuse, sizeof reuse);
     const bool bound = rdma_bind_addr(id.get(), address.get()) == 0;
     if (bound ? id->verbs == nullptr : errno == ENODEV) return nullptr;
     if (!bound || rdma_listen(id.get(), kBacklog) != 0) {
@@ -59,7 +63,17 @@ class RdmaListener::State {
           Kind::no_connection,
           fmt::format("it cannot listen for RDMA on {}, which another program may have", address.text()));
     }
-    return (listeners_[address.host()] = std::move(id)).get();
+    const bool has_sidr = id->verbs->device->transport_type == IBV_TRANSPORT_IB;
+    Listening listening{std::move(id), has_sidr ? listen_for_questions(address) : nullptr};
+    return (listeners_[address.host()] = std::move(listening)).lanes.get();
+  }
+
+  // Lanes work without it.
+  CmId listen_for_questions(const Address& address) const {
+    CmId id = channel_->make_id(RDMA_PS_UDP);
+    if (rdma_bind_addr(id.get(), address.get()) == 0 && rdma_listen(id.get(), kBacklog) == 0) return id;
+    complain_(system_error(Kind::no_connection, "cannot answer probes by SIDR on " + address.text()).what());
+    return nullptr;
   }
 
   void serve(const std::stop_token& stop) {
@@ -68,7 +82,8 @@ class RdmaListener::State {
         std::array watched{channel_->watch(), wakeup_.watch()};
         wait_for(watched);
         const std::lock_guard lock(mutex_);
-        while (const std::optional<CmEvent> event = channel_->next()) handle(*event);
+        // One at a time, so that a flood of requests cannot keep the lock from jobs.
+        if (const std::optional<CmEvent> event = channel_->next()) handle(*event);
       } catch (const std::exception& error) {
         complain_(fmt::format("an RDMA connection failed: {}", error.what()));
       }
@@ -79,13 +94,21 @@ class RdmaListener::State {
     if (event.type != RDMA_CM_EVENT_CONNECT_REQUEST) {
       // The device has gone or its address has moved. The next job listens afresh.
       complain_(fmt::format("an RDMA listener ended: {}", event.text()));
-      std::erase_if(listeners_, [&](const auto& listener) { return listener.second.get() == event.id; });
+      std::erase_if(listeners_, [&](const auto& listener) {
+        return listener.second.lanes.get() == event.id || listener.second.questions.get() == event.id;
+      });
       return;
     }
     CmId id(event.id);
-    if (!event.ticket || !desk_.admit(*event.ticket, [&] { return accept(std::move(id)); })) {
-      rdma_reject(event.id, nullptr, 0);
+    if (id->ps == RDMA_PS_UDP) {
+      // The reply names no queue pair, so there is nothing to send datagrams to.
+      rdma_conn_param reply{.private_data = kPresence.data(), .private_data_len = kPresence.size()};
+      rdma_accept(id.get(), &reply);
+      return;
     }
+    const std::optional<wire::Ticket> ticket = event.carried<wire::Ticket>();
+    if (!ticket || !desk_.admit(*ticket, [&] { return accept(std::move(id)); }))
+      rdma_reject(event.id, kPresence.data(), kPresence.size());
   }
 
   static std::unique_ptr<Link> accept(CmId requested) {
@@ -94,7 +117,8 @@ class RdmaListener::State {
     endpoint.channel.adopt(id);
     set_ack_timeout(id);
     auto link = std::make_unique<RdmaLink>(std::move(endpoint), false);
-    rdma_conn_param parameters = connection_parameters();
+    const std::vector<uint8_t> welcome = link->welcome();
+    rdma_conn_param parameters = connection_parameters(welcome);
     check(rdma_accept(id, &parameters), Kind::no_connection, "rdma_accept");
     return link;
   }
@@ -105,7 +129,7 @@ class RdmaListener::State {
   Wakeup wakeup_;
   std::mutex mutex_;
   std::optional<CmChannel> channel_;  // It cannot be opened until there is a device.
-  std::map<std::string, CmId> listeners_;
+  std::map<std::string, Listening> listeners_;
   std::jthread thread_;
 };
 

@@ -15,7 +15,12 @@ std::string memlock_advice(uint64_t needed_bytes);
 std::unique_ptr<Link> connect_rdma_link(const Address& service, const wire::Token& token,
                                         const std::stop_token& stop, uint8_t traffic_class = 0);
 
-// The passive side of the connection manager. Takes links with good tickets to the desk.
+// Asks on the fabric, with no key and no command channel, whether a service listens there: by SIDR or, since
+// iWARP has none, by a connection that is turned away. Throws no_connection, saying what happened instead.
+void ask_fabric_for_service(const Address& service, const std::stop_token& stop);
+
+// The passive side of the connection manager. Takes links with good tickets to the desk, and tells anyone
+// else only that it is there.
 class RdmaListener {
  public:
   struct Endpoints {

@@ -1,9 +1,10 @@
 #include "transport/rdma/rdma_link.h"
 
 #include <sys/resource.h>
+#include <sys/timerfd.h>
 
+#include <algorithm>
 #include <atomic>
-#include <fstream>
 
 #include "base/error.h"
 #include "transport/rdma/rdma.h"
@@ -13,9 +14,14 @@ namespace {
 
 using wire::Notice;
 
+constexpr std::chrono::seconds kBeat{2};
+
+// Cards pin a lane's queues, and count them against the same limit as its slots.
+constexpr uint64_t kQueueBytes = 256 << 10;
+
 // A failed completion has no opcode, so the id says what the request was.
 struct RequestId {
-  enum Role : uint32_t { receive, send, write } role;
+  enum Role : uint32_t { receive, send, write, pulse } role;
   uint32_t index;
 
   static RequestId of(const ibv_wc& completion) {
@@ -24,15 +30,24 @@ struct RequestId {
   uint64_t packed() const { return uint64_t{role} << 32 | index; }
 };
 
-// Most verbs return an errno, and Soft-iWARP's are negative.
-void check_verb(int result, std::string_view what) {
-  if (result != 0) throw system_error(Kind::peer_lost, what, result == -1 ? errno : std::abs(result));
+[[noreturn]] void fail_to_make(std::string_view what) {
+  const Error cause = system_error(Kind::no_connection, what);
+  if (errno != ENOMEM && errno != EPERM) throw Error(cause);
+  fail(cause.kind(), "{}; {}", cause.what(), memlock_advice(kQueueBytes));
 }
 
 template <typename Object>
 Object* made(Object* object, std::string_view what) {
-  if (object == nullptr) throw system_error(Kind::no_connection, what);
+  if (object == nullptr) fail_to_make(what);
   return object;
+}
+
+std::string explain(const ibv_wc& failed) {
+  std::string text = ibv_wc_status_str(failed.status);
+  if (failed.vendor_err != 0) text += fmt::format(", vendor code {:#x}", failed.vendor_err);
+  if (failed.status == IBV_WC_RETRY_EXC_ERR)
+    text += " (the path is down, or a switch's MTU is smaller than the ports')";
+  return text;
 }
 
 ibv_sge element(Bytes memory, const ibv_mr& region) {
@@ -52,12 +67,17 @@ std::string memlock_advice(uint64_t needed_bytes) {
 }
 
 RdmaLink::RdmaLink(CmEndpoint endpoint, bool connected_here)
-    : Link(connected_here), endpoint_(std::move(endpoint)) {
+    : Link(connected_here),
+      endpoint_(std::move(endpoint)),
+      port_(query_port(endpoint_.id->verbs, endpoint_.id->port_num)) {
   rdma_cm_id* id = endpoint_.id.get();
-  check_device_limits();
+  if (!port_.unfit.empty()) fail(Kind::no_connection, "the RDMA device {} {}", port_.device, port_.unfit);
   domain_.reset(made(ibv_alloc_pd(id->verbs), "ibv_alloc_pd"));
   notice_region_ =
       pin({reinterpret_cast<uint8_t*>(notices_.get()), sizeof(NoticeBuffers)}, IBV_ACCESS_LOCAL_WRITE);
+  // On iWARP the answer to a READ arrives as a remote write.
+  pulse_region_ = pin(notices_->pulse, connected_here ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE
+                                                      : IBV_ACCESS_REMOTE_READ);
 
   completion_channel_.reset(made(ibv_create_comp_channel(id->verbs), "ibv_create_comp_channel"));
   set_nonblocking(completion_channel_->fd);
@@ -74,7 +94,7 @@ RdmaLink::RdmaLink(CmEndpoint endpoint, bool connected_here)
       .recv_cq = completions_.get(),
       .cap = {.max_send_wr = kSendDepth, .max_recv_wr = kReceiveDepth, .max_send_sge = 1, .max_recv_sge = 1},
       .qp_type = IBV_QPT_RC};
-  check(rdma_create_qp(id, domain_.get(), &attributes), Kind::no_connection, "rdma_create_qp");
+  if (rdma_create_qp(id, domain_.get(), &attributes) != 0) fail_to_make("rdma_create_qp");
   queue_pair_.reset(id);
   for (uint32_t index = 0; index < kReceiveDepth; ++index) post_receive(index);
 }
@@ -85,24 +105,37 @@ RdmaLink::~RdmaLink() {
   rdma_disconnect(endpoint_.id.get());
 }
 
-void RdmaLink::check_device_limits() const {
-  const rdma_cm_id& id = *endpoint_.id;
-  ibv_device_attr device{};
-  ibv_port_attr port{};
-  check_verb(ibv_query_device(id.verbs, &device), "ibv_query_device");
-  check_verb(ibv_query_port(id.verbs, id.port_num, &port), "ibv_query_port");
-  if (device.max_qp_wr < int{kSendDepth} || device.max_cqe < int{kSendDepth + kReceiveDepth} ||
-      port.max_msg_sz < kSlotBytes) {
-    fail(Kind::no_connection, "the RDMA device {} cannot queue {} requests of {} bytes",
-         ibv_get_device_name(id.verbs->device), kSendDepth, kSlotBytes);
-  }
+std::vector<uint8_t> RdmaLink::welcome() const {
+  const auto fixed = wire::encode(wire::Welcome{
+      .key = pulse_region_->rkey, .address = reinterpret_cast<uintptr_t>(notices_->pulse.data())});
+  std::vector<uint8_t> bytes(fixed.begin(), fixed.end());
+  for (const char letter : port_.name()) bytes.push_back(letter);
+  return bytes;
 }
 
-int RdmaLink::numa_node() const {
-  int node = -1;
-  const char* device = ibv_get_device_name(endpoint_.id->verbs->device);
-  std::ifstream(fmt::format("/sys/class/infiniband/{}/device/numa_node", device)) >> node;
-  return node;
+void RdmaLink::take_welcome(const CmEvent& established) {
+  const std::optional<wire::Welcome> welcome = established.carried<wire::Welcome>();
+  if (!welcome) fail(Kind::no_connection, "another program has that port");
+  peer_ = *welcome;
+  const auto name = std::span(established.private_data).subspan(wire::Welcome::kBytes);
+  peer_port_.assign(name.begin(), std::find(name.begin(), name.end(), 0));
+  pulse_timer_ = Fd(check(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), Kind::internal, "timerfd_create"));
+}
+
+LinkFacts RdmaLink::facts() const {
+  ibv_qp_attr negotiated{};
+  ibv_qp_init_attr initial{};
+  check_verb(ibv_query_qp(endpoint_.id->qp, &negotiated,
+                          IBV_QP_PATH_MTU | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_MAX_DEST_RD_ATOMIC, &initial),
+             "ibv_query_qp");
+  return {.port = port_.name(),
+          .peer_port = peer_port_,
+          .fabric = std::string(name_of(port_.fabric)),
+          .firmware = port_.firmware,
+          .gigabits = port_.gigabits,
+          .mtu = port_.fabric == Fabric::iwarp ? port_.mtu : bytes_in(negotiated.path_mtu),
+          .initiator_depth = negotiated.max_rd_atomic,
+          .responder_resources = negotiated.max_dest_rd_atomic};
 }
 
 RdmaLink::Region RdmaLink::pin(Bytes memory, unsigned access) const {
@@ -166,12 +199,39 @@ void RdmaLink::post_backlog() {
   }
 }
 
+// A lane that is waiting for credit or for parcels has nothing in flight that could time out, and iWARP
+// leaves a dead path to TCP, which takes a quarter of an hour. So a quiet lane READs from its peer, whose
+// card answers however long its disk keeps it.
+void RdmaLink::take_pulse() {
+  if (!pulse_timer_ || Clock::now() < pulse_due_) return;
+  pulse_due_ = Clock::now() + kBeat;
+  const itimerspec beat{.it_value = {.tv_sec = kBeat.count()}};
+  check(timerfd_settime(pulse_timer_.get(), 0, &beat, nullptr), Kind::internal, "timerfd_settime");
+  if (quiet_beats_++ == 0) return;
+  if (quiet_beats_ > kSilenceLimit / kBeat)
+    fail(Kind::peer_lost, "an RDMA lane on {} broke: silent for {} s", port_.name(), kSilenceLimit.count());
+  if (pulse_posted_ || sends_posted_ == kSendDepth) return;
+  ibv_sge into = element(notices_->pulse, *pulse_region_);
+  ibv_send_wr read{.wr_id = RequestId{RequestId::pulse, 0}.packed(),
+                   .sg_list = &into,
+                   .num_sge = 1,
+                   .opcode = IBV_WR_RDMA_READ,
+                   .send_flags = IBV_SEND_SIGNALED};
+  read.wr.rdma = {peer_.address, peer_.key};
+  ibv_send_wr* refused = nullptr;
+  check_verb(ibv_post_send(endpoint_.id->qp, &read, &refused), "ibv_post_send");
+  ++sends_posted_;
+  pulse_posted_ = true;
+}
+
 void RdmaLink::complete(const ibv_wc& completion, LinkEvents& events) {
   if (completion.status != IBV_WC_SUCCESS)
-    fail(Kind::peer_lost, "an RDMA lane broke: {}", ibv_wc_status_str(completion.status));
+    fail(Kind::peer_lost, "an RDMA lane on {} broke: {}", port_.name(), explain(completion));
+  quiet_beats_ = 0;
   const RequestId request = RequestId::of(completion);
   if (request.role != RequestId::receive) {
     --sends_posted_;
+    if (request.role == RequestId::pulse) pulse_posted_ = false;
     if (request.role == RequestId::write) events.on_buffer_free(request.index);
     return;
   }
@@ -197,15 +257,17 @@ void RdmaLink::progress(LinkEvents& events) {
   }
   while (const std::optional<CmEvent> event = endpoint_.channel.next()) {
     if (event->type != RDMA_CM_EVENT_ESTABLISHED)
-      fail(Kind::peer_lost, "an RDMA lane broke: {}", event->text());
+      fail(Kind::peer_lost, "an RDMA lane on {} broke: {}", port_.name(), event->text());
   }
   post_backlog();
+  take_pulse();
 }
 
 void RdmaLink::watch(std::vector<pollfd>& watched) {
   post_backlog();
   watched.push_back({completion_channel_->fd, POLLIN, 0});
   watched.push_back(endpoint_.channel.watch());
+  watched.push_back({pulse_timer_.get(), POLLIN, 0});
 }
 
 }  // namespace fw

@@ -39,10 +39,10 @@ bool has_device(const std::string& host) {
 }
 
 // `call` is bind or connect.
-bool attach(const Fd& socket, decltype(connect) call, const std::string& host, uint16_t network_port) {
+bool attach(const Id& id, decltype(connect) call, const std::string& host, uint16_t network_port) {
   sockaddr_un name{.sun_family = AF_UNIX};
-  fmt::format_to(name.sun_path + 1, "sim-verbs/{}/{}", host, ntohs(network_port));
-  return call(socket.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name) == 0;
+  fmt::format_to(name.sun_path + 1, "sim-verbs/{}/{}/{}", static_cast<int>(id.ps), host, ntohs(network_port));
+  return call(id.socket.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name) == 0;
 }
 
 int bind_id(Id& id, Address address) {
@@ -52,7 +52,7 @@ int bind_id(Id& id, Address address) {
   const bool any_port = address.sin6_port == 0;
   for (;;) {
     if (any_port) address.sin6_port = htons(32768 + std::random_device()() % 28000);
-    if (attach(id.socket, bind, host, address.sin6_port)) break;
+    if (attach(id, bind, host, address.sin6_port)) break;
     if (!any_port || errno != EADDRINUSE) return -1;
   }
   id.route.addr.src_sin6 = address;
@@ -103,8 +103,10 @@ using namespace fw::sim;
 
 int rdma_create_id(rdma_event_channel* channel, rdma_cm_id** result, void* context, rdma_port_space space) {
   const std::lock_guard lock(device().mutex);
-  require(channel && space == RDMA_PS_TCP, "an id has an event channel, and is in the TCP port space");
+  require(channel && (space == RDMA_PS_TCP || space == RDMA_PS_UDP),
+          "an id has an event channel, and is in the TCP or the UDP port space");
   *result = make_id(channel, context);
+  (*result)->ps = space;
   return 0;
 }
 
@@ -181,9 +183,14 @@ int rdma_connect(rdma_cm_id* handle, rdma_conn_param* parameters) {
   const std::lock_guard lock(device().mutex);
   Id& id = *static_cast<Id*>(handle);
   require(id.stage == Stage::route_resolved, "the route is resolved before connecting");
+  if (id.ps == RDMA_PS_UDP) {
+    // SIDR is not carried: the question learns only that nobody answers it. The lab has the real thing.
+    raise_event(id, RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
+    return 0;
+  }
   const Message request = handshake(id, Message::Type::request, parameters, kConnectPrivateData);
   const uint16_t port = request.to.sin6_port;
-  if (attach(id.socket, connect, host_of(request.to), port) || attach(id.socket, connect, "*", port)) {
+  if (attach(id, connect, host_of(request.to), port) || attach(id, connect, "*", port)) {
     transmit(id.socket, request);
     id.stage = Stage::connecting;
     id.card = std::make_unique<Card>(id);

@@ -157,6 +157,13 @@ int ibv_query_port(ibv_context*, uint8_t port, _compat_ibv_port_attr* result) {
   return 0;
 }
 
+ssize_t _ibv_query_gid_table(ibv_context*, ibv_gid_entry* entries, size_t room, uint32_t, size_t) {
+  if (room == 0) return -EINVAL;
+  entries[0] = {.port_num = 1, .gid_type = IBV_GID_TYPE_ROCE_V2, .ndev_ifindex = 1};
+  std::memcpy(entries[0].gid.raw, &in6addr_loopback, sizeof in6addr_loopback);
+  return 1;
+}
+
 ibv_pd* ibv_alloc_pd(ibv_context* context) {
   auto* domain = new Domain{};
   domain->context = context;

@@ -160,6 +160,13 @@ int rdma_create_qp(rdma_cm_id* id, ibv_pd* pd, ibv_qp_init_attr* wanted) {
   return 0;
 }
 
+int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attributes, int, ibv_qp_init_attr*) {
+  const std::lock_guard lock(device().mutex);
+  const uint8_t depth = static_cast<QueuePair*>(qp)->id->initiator_depth;
+  *attributes = {.path_mtu = IBV_MTU_4096, .max_rd_atomic = depth, .max_dest_rd_atomic = depth};
+  return 0;
+}
+
 int ibv_destroy_qp(ibv_qp* qp) {
   auto* pair = static_cast<QueuePair*>(qp);
   if (pair->id->card) pair->id->card->stop();
