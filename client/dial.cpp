@@ -1,61 +1,36 @@
 #include "client/dial.h"
 
 #include "base/text.h"
+#include "client/race.h"
 #include "transport/rdma/rdma.h"
 #include "transport/tcp/tcp_link.h"
 
 namespace fw {
 namespace {
 
-// The address that the user typed comes first. The service's loopback is ours only if we reached it that way.
-std::vector<Address> rdma_addresses(const pb::Grant& grant, const Address& service) {
-  std::vector<Address> addresses;
-  for (const pb::Grant::Endpoint& endpoint : grant.rdma()) {
-    const Address address = Address::resolve(endpoint.address(), endpoint.port(), true).front();
-    if (address.is_loopback() && !service.is_loopback()) continue;
-    addresses.insert(address.host() == service.host() ? addresses.begin() : addresses.end(), address);
-  }
-  return addresses;
-}
+// The address that the user typed is preferred unless it has been silent for this long.
+constexpr std::chrono::seconds kHeadStart{1};
 
 }  // namespace
 
-// Spends a grant's tickets on links.
-struct Dialler::Lanes {
-  using Connect =
-      std::function<std::unique_ptr<Link>(const Address&, const wire::Token&, const std::stop_token&)>;
-
-  void connect_all(const Connect& connect, const Address& address, const std::stop_token& stop) {
-    while (links.size() < grant.lanes()) {
-      if (next_ticket == grant.tickets_size()) fail(Kind::protocol, "the service gave too few tickets");
-      const std::string& ticket = grant.tickets(next_ticket++);
-      links.push_back(connect(address, sixteen_bytes(ticket), stop));
-      start.add_tickets(ticket);
-    }
-  }
-
-  const pb::Grant& grant;
-  int next_ticket = 0;
-  Links links;
-  pb::Start start;
-};
-
-Dialler::Dialler(Remote remote, const Key& key, std::optional<Transport> transport, Console& console,
-                 Summary& summary, std::stop_token stop)
+Dialler::Dialler(Remote remote, const Key& key, const Routing& routing, Console& console, Summary& summary,
+                 std::stop_token stop)
     : remote_(std::move(remote)),
       key_(key),
-      transport_(transport),
+      transport_(routing.transport),
       console_(console),
       summary_(summary),
-      stop_(std::move(stop)) {
+      stop_(std::move(stop)),
+      rails_(routing, console, summary, stop_) {
   fill_random(job_);
 }
 
 void Dialler::session(pb::Request request, RingShape ring,
                       const std::function<void(Conversation&, LaneSet&)>& work) {
-  Fd socket = connect_tcp(Address::resolve(remote_.host, remote_.port), stop_);
+  Fd socket = connect_commands();
   const Address service = Address::of_peer(socket.get());
   Conversation conversation(connect_tls(std::move(socket), key_, stop_));
+  if (first_host_.empty()) first_host_ = service.host();
   conversation.on_warning = [this](const pb::Fault& fault) {
     summary_.warn({"", fault.kind(), fault.message()});
   };
@@ -86,11 +61,14 @@ void Dialler::session(pb::Request request, RingShape ring,
         grant.slots() < kFewestSlots || grant.slots() > ring.slots) {
       fail(Kind::protocol, "the service granted lanes that were not asked for");
     }
-    Lanes lanes{grant};
-    if (request.rdma()) why_not = try_rdma(grant, service, lanes);
+    GrantedLanes lanes(grant);
+    if (request.rdma()) why_not = rails_.connect(service, lanes);
     if (lanes.links.empty()) {
       if (wants_rdma) fall_back(why_not);
-      lanes.connect_all(connect_tcp_link, service, stop_);
+      while (!lanes.complete()) {
+        const wire::Token ticket = lanes.take_ticket();
+        lanes.add(connect_tcp_link(service, ticket, stop_), ticket);
+      }
     }
     summary_.transport = lanes.links.empty() ? Transport::tcp : lanes.links.front()->transport();
     *message.mutable_start() = lanes.start;
@@ -105,9 +83,40 @@ void Dialler::session(pb::Request request, RingShape ring,
   }
 }
 
-// Shrinks the ring to the memlock limit, if that is enough.
-std::string Dialler::why_no_rdma_here(RingShape& ring) const {
+// The typed address may lie on the rail that has failed, so a reconnection tries the others too.
+Fd Dialler::connect_commands() const {
+  const auto typed = [remote = remote_](const std::stop_token& stop) {
+    return connect_tcp(Address::resolve(remote.host, remote.port), stop);
+  };
+  std::vector<Address> others = rails_.proven();
+  std::erase_if(others, [&](const Address& address) { return address.host() == first_host_; });
+  if (others.empty()) return typed(stop_);
+
+  Race<Fd> race(stop_);
+  race.enter(typed);
+  if (!race.await_winner(Clock::now() + kHeadStart)) {
+    for (const Address& address : others)
+      race.enter(
+          [other = address.with_port(remote_.port)](const auto& stop) { return connect_tcp({other}, stop); });
+    race.await_winner(Clock::now() + kSilenceLimit);
+  }
+  auto entrants = race.finish();
+  for (auto& entrant : entrants) {
+    if (entrant.prize) return std::move(*entrant.prize);
+  }
+  throw Error(entrants.front().error);
+}
+
+std::vector<Address> Dialler::guess_rdma_addresses() const {
+  const uint16_t port = remote_.port + 1;
+  const std::vector<Address> chosen = rails_.chosen_addresses(port);
+  return chosen.empty() ? Address::resolve(remote_.host, port) : chosen;
+}
+
+// Widens the ring to the rails, and shrinks it to the memlock limit, if that is enough.
+std::string Dialler::why_no_rdma_here(RingShape& ring) {
   if (!has_rdma_device()) return "this host has no RDMA device";
+  ring.lanes = rails_.even_lanes(ring.lanes);
   const std::optional<RingShape> fitted = ring.within(pinning_limit().value_or(UINT64_MAX));
   if (!fitted) return memlock_advice(kSmallestRing.bytes());
   if (fitted->bytes() < ring.bytes())
@@ -126,26 +135,8 @@ pb::Grant Dialler::await_grant(Conversation& conversation) {
   return message.grant();
 }
 
-// Returns why no lane connected. If some did, the job goes on with those.
-std::string Dialler::try_rdma(const pb::Grant& grant, const Address& service, Lanes& lanes) const {
-  std::string why_not = "the service offers no RDMA: " +
-                        (grant.rdma().empty() ? grant.why_no_rdma() : "it is on loopback only");
-  for (const Address& address : rdma_addresses(grant, service)) {
-    try {
-      lanes.connect_all(
-          [&](const auto&... where) { return connect_rdma_link(where..., grant.traffic_class()); }, address,
-          stop_);
-    } catch (const Error& error) {
-      if (error.kind() == Kind::interrupted) throw;
-      why_not = fmt::format("cannot connect by RDMA to {}: {}", address.text(), error.what());
-    }
-    if (!lanes.links.empty()) break;
-  }
-  return why_not;
-}
-
 void Dialler::fall_back(const std::string& why) {
-  if (transport_ == Transport::rdma) fail(Kind::no_connection, "{}; --transport tcp needs no RDMA", why);
+  if (rails_.required()) fail(Kind::no_connection, "{}; --transport tcp needs no RDMA", why);
   if (std::exchange(summary_.why_tcp, why) != why) console_.note("using TCP, since " + why);
 }
 

@@ -1,6 +1,7 @@
 // Setting up a session with a service: the command channel, admission, and lanes on the best transport.
 #pragma once
 
+#include "client/rails.h"
 #include "client/remote.h"
 #include "client/summary.h"
 #include "transfer/lane_thread.h"
@@ -10,9 +11,13 @@ namespace fw {
 
 class Dialler {
  public:
-  // With no `transport`, it takes RDMA where that connects, and otherwise says why it took TCP.
-  Dialler(Remote remote, const Key& key, std::optional<Transport> transport, Console& console,
-          Summary& summary, std::stop_token stop);
+  Dialler(Remote remote, const Key& key, const Routing& routing, Console& console, Summary& summary,
+          std::stop_token stop);
+
+  bool has_answered() const { return !first_host_.empty(); }
+
+  // Where a service that has not answered would listen for RDMA.
+  std::vector<Address> guess_rdma_addresses() const;
 
   // Runs one session. `request` needs only its options. If `work` throws, the service is told why.
   void session(pb::Request request, RingShape ring, const std::function<void(Conversation&, LaneSet&)>& work);
@@ -23,11 +28,9 @@ class Dialler {
   bool was_put_off() const { return put_off_; }
 
  private:
-  struct Lanes;
-
-  std::string why_no_rdma_here(RingShape& ring) const;
+  Fd connect_commands() const;
+  std::string why_no_rdma_here(RingShape& ring);
   pb::Grant await_grant(Conversation& conversation);
-  std::string try_rdma(const pb::Grant& grant, const Address& service, Lanes& lanes) const;
   void fall_back(const std::string& why);
 
   const Remote remote_;
@@ -36,6 +39,8 @@ class Dialler {
   Console& console_;
   Summary& summary_;
   const std::stop_token stop_;
+  Rails rails_;
+  std::string first_host_;
   wire::Token job_{};
   uint64_t rate_ = 0;
   bool put_off_ = false;

@@ -4,6 +4,8 @@
 
 #include "base/signals.h"
 #include "base/units.h"
+#include "client/doctor.h"
+#include "client/probe.h"
 #include "client/send.h"
 
 namespace fw {
@@ -14,20 +16,34 @@ struct Output {
   bool quiet = false;
 };
 
+// The options of the commands that open lanes.
+void add_routing(CLI::App& command, Routing& routing, std::string& key_file) {
+  command
+      .add_option("--key", key_file, "The key (default: $FRAMEWIRE_KEY, else ~/.config/framewire/client.key)")
+      ->type_name("FILE");
+  const auto set_transport = [&routing](const std::string& name) {
+    if (name != "auto") routing.transport = name == "rdma" ? Transport::rdma : Transport::tcp;
+  };
+  command.add_option_function<std::string>("--transport", set_transport, "auto takes RDMA where it connects")
+      ->check(CLI::IsMember({"auto", "rdma", "tcp"}));
+  command.add_option("--lanes", routing.lanes, "Parallel connections (default: one a core, up to 8)")
+      ->check(CLI::Range(1U, kMostLanes));
+  command
+      .add_option("--rail", routing.rails,
+                  "Use only this RDMA port of this host, such as mlx5_0:1, or this address of the service; "
+                  "may be repeated (default: all that connect)")
+      ->type_name("PORT|ADDRESS")
+      ->allow_extra_args(false)
+      ->delimiter(',');
+}
+
 CLI::App* add_send(CLI::App& app, SendOptions& options, Output& output) {
   CLI::App* send = app.add_subcommand("send", "Send files and folders to a service");
   send->add_option("SOURCE", options.sources,
                    "Files and folders (FOLDER/. sends its contents), then fw://HOST[:PORT]/VOLUME/FOLDER")
       ->type_name("")
       ->required();
-  send->add_option("--key", options.key_file,
-                   "The key (default: $FRAMEWIRE_KEY, else ~/.config/framewire/client.key)")
-      ->type_name("FILE");
-  const auto set_transport = [&options](const std::string& name) {
-    if (name != "auto") options.transport = name == "rdma" ? Transport::rdma : Transport::tcp;
-  };
-  send->add_option_function<std::string>("--transport", set_transport, "auto takes RDMA where it connects")
-      ->check(CLI::IsMember({"auto", "rdma", "tcp"}));
+  add_routing(*send, options, options.key_file);
   send->add_flag("--overwrite", options.overwrite, "Replace files that differ");
   send->add_flag("--checksum", options.checksum,
                  "Read and compare every existing file, whatever the ledger says");
@@ -41,8 +57,6 @@ CLI::App* add_send(CLI::App& app, SendOptions& options, Output& output) {
       ->type_name("SECONDS")
       ->check(CLI::Range(0, 1'000'000))
       ->capture_default_str();
-  send->add_option("--lanes", options.lanes, "Parallel connections (default: one a core, up to 8)")
-      ->check(CLI::Range(1U, kMostLanes));
   const auto set_rate = [&options](const std::string& text) {
     try {
       options.bytes_a_second = parse_rate(text);
@@ -64,9 +78,61 @@ CLI::App* add_send(CLI::App& app, SendOptions& options, Output& output) {
   return send;
 }
 
-int report(const Output& output, const std::function<void(Console&, Summary&)>& command) {
+std::string in_bytes(const std::string& size) {
+  try {
+    return std::to_string(parse_bytes(size));
+  } catch (const Error& error) {
+    throw CLI::ValidationError(error.what());
+  }
+}
+
+CLI::App* add_probe(CLI::App& app, ProbeOptions& options, Output& output) {
+  CLI::App* probe = app.add_subcommand("probe", "Test the path to a service, with no disks");
+  probe->add_option("SERVICE", options.service, "fw://HOST[:PORT]")->type_name("")->required();
+  add_routing(*probe, options, options.key_file);
+  probe->add_option("--sizes", options.sizes, "Parcel sizes, up to 1MiB (default: 64,4KiB,64KiB,1MiB)")
+      ->transform(in_bytes)
+      ->type_name("A,B")
+      ->allow_extra_args(false)
+      ->delimiter(',');
+  probe->add_option("--depths", options.depths, "Parcels in flight on each lane (default: 1,4,16)")
+      ->check(CLI::Range(1U, kMostSlots).description(""))
+      ->type_name("A,B")
+      ->allow_extra_args(false)
+      ->delimiter(',');
+  probe->add_option("--seconds", options.seconds, "For each size at each depth")
+      ->check(CLI::Range(0.0, double{kMostProbeTime.count()}).description(""))
+      ->capture_default_str();
+  probe
+      ->add_option("--parcels", options.parcels,
+                   "End each step after this many on each lane, if that is sooner")
+      ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
+  probe->add_option("--seed", options.seed, "Chooses the patterns")->capture_default_str();
+  const auto set_direction = [&options](const std::string& name) {
+    options.up = name != "down";
+    options.down = name != "up";
+  };
+  probe->add_option_function<std::string>("--direction", set_direction, "up is from here to the service")
+      ->check(CLI::IsMember({"both", "up", "down"}));
+  probe->add_flag("--json", output.json, "Print the result as one JSON object");
+  return probe;
+}
+
+CLI::App* add_doctor(CLI::App& app, DoctorOptions& options, Output& output) {
+  CLI::App* doctor = app.add_subcommand("doctor", "Say whether this host is ready, and what to change");
+  doctor->add_option("FOLDER", options.folder, "Also test the disk under this folder")->type_name("");
+  doctor->add_option("--size", options.trial_bytes, "The most to write there (default: 1GiB)")
+      ->transform(in_bytes)
+      ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""))
+      ->type_name("BYTES");
+  doctor->add_flag("--json", output.json, "Print the result as one JSON object");
+  return doctor;
+}
+
+template <typename Result>
+int report(const Output& output, const std::function<void(Console&, Result&)>& command) {
   Console console(output.quiet);
-  Summary summary(console);
+  Result summary(console);
   try {
     command(console, summary);
   } catch (const std::exception& exception) {
@@ -93,15 +159,30 @@ int run(int count, char** arguments) {
   Output output;
   SendOptions send_options;
   add_send(app, send_options, output);
+  ProbeOptions probe_options;
+  const CLI::App* probing = add_probe(app, probe_options, output);
+  DoctorOptions doctor_options;
+  const CLI::App* doctoring = add_doctor(app, doctor_options, output);
   try {
     app.parse(count, arguments);
   } catch (const CLI::Success& help) {
     return app.exit(help);
   } catch (const CLI::ParseError& error) {
     output.json = std::find(arguments, arguments + count, std::string_view("--json")) != arguments + count;
-    return report(output, [&](Console&, Summary&) { fail(Kind::usage, "{} (see --help)", error.what()); });
+    return report<Summary>(output,
+                           [&](Console&, Summary&) { fail(Kind::usage, "{} (see --help)", error.what()); });
   }
-  return report(output, [&](Console& console, Summary& summary) {
+  if (probing->parsed()) {
+    return report<ProbeSummary>(output, [&](Console& console, ProbeSummary& summary) {
+      probe(probe_options, console, summary, stop.get_token());
+    });
+  }
+  if (doctoring->parsed()) {
+    return report<Diagnosis>(output, [&](Console&, Diagnosis& diagnosis) {
+      diagnose(doctor_options, diagnosis, stop.get_token());
+    });
+  }
+  return report<Summary>(output, [&](Console& console, Summary& summary) {
     send(send_options, console, summary, stop.get_token());
   });
 }

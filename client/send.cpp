@@ -92,7 +92,7 @@ void send(const SendOptions& options, Console& console, Summary& summary, const 
   const Remote remote = Remote::parse(options.destination);
   if (remote.volume.empty())
     fail(Kind::usage, "'{}' names no volume; write fw://HOST[:PORT]/VOLUME/FOLDER", options.destination);
-  Dialler dialler(remote, load_key(options.key_file), options.transport, console, summary, stop);
+  Dialler dialler(remote, load_key(options.key_file), options, console, summary, stop);
   dialler.limit_rate(options.bytes_a_second);
   const SourceTree tree = scan(options.sources, options.scan, stop);
   if (const std::optional<std::string> refusal = io_uring_refusal())

@@ -6,12 +6,10 @@
 
 namespace fw {
 
-struct SendOptions {
+struct SendOptions : Routing {
   std::vector<std::string> sources;
   std::string destination;
   std::string key_file;
-  std::optional<Transport> transport;
-  uint32_t lanes = 0;           // 0 suits the host.
   uint64_t bytes_a_second = 0;  // 0 is no cap.
   double retry_seconds = 120;
   bool unencrypted = false;

@@ -93,6 +93,14 @@ std::string Summary::json() const {
       object["stalled_seconds"][std::string(name_of(stall))] = stalls->totals()[stall];
   }
   if (transport == Transport::tcp && !why_tcp.empty()) object["why_tcp"] = lossless_utf8(why_tcp);
+  object["rails"] = Json::array();
+  for (const RailUse& rail : rails) {
+    object["rails"].push_back({{"port", lossless_utf8(rail.port)},
+                               {"peer_port", lossless_utf8(rail.peer_port)},
+                               {"address", rail.address},
+                               {"lanes", rail.lanes},
+                               {"lost", rail.lost}});
+  }
   if (dry_run) {
     Json& list = object["would_send"] = Json::array();
     for (const std::string& path : would_send) list.push_back(lossless_utf8(path));

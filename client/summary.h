@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "client/console.h"
+#include "client/routing.h"
 #include "transfer/stalls.h"
-#include "transport/link.h"
 
 namespace fw {
 
@@ -26,6 +26,7 @@ class Summary {
 
   std::optional<Transport> transport;
   std::string why_tcp;
+  std::vector<RailUse> rails;
   bool encrypted = true;
   bool dry_run = false;
   uint64_t sent = 0;

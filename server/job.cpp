@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "server/log.h"
 #include "server/volume.h"
+#include "transfer/probe.h"
 #include "transfer/receiver.h"
 #include "transport/tcp/tcp_link.h"
 
@@ -25,6 +26,7 @@ class Job {
   std::string run() {
     conversation_.greet();
     request_ = conversation_.expect(pb::Message::kRequest).request();
+    if (request_.probe()) return probe();
     const Volume& volume = permitted_volume();
     pb::Message message;
     pb::Grant& grant = *message.mutable_grant();
@@ -52,6 +54,17 @@ class Job {
   }
 
  private:
+  // Any key may probe, since it touches no volume.
+  std::string probe() {
+    pb::Message message;
+    const RingShape ring = choose_ring(*message.mutable_grant());
+    const Admission::Place place(facilities_.admission,
+                                 {key_name_ + '/' + request_.job(), ring, message.grant().rdma_size() > 0},
+                                 conversation_);
+    LaneSet lanes{connect_lanes(message, ring), ring.slots};
+    return "probed with " + format_bytes(serve_probe(conversation_, lanes));
+  }
+
   const Volume& permitted_volume() const {
     const Config& config = facilities_.config;
     const NamedKey& key = config.keys.at(key_name_);

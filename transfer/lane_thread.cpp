@@ -7,6 +7,7 @@ namespace fw {
 LaneThread::LaneThread(LaneSet& set, uint32_t number, Conversation& conversation, WorkPool& pool,
                        MakeWork make_work)
     : link_(std::move(set.links[number])),
+      number_(number),
       slot_count_(set.slots),
       encrypt_(set.encrypt),
       keys_(conversation.exported_secret(), number, set.client_sends),

@@ -69,6 +69,7 @@ class LaneThread {
   void wake() const { wakeup_.raise(); }
 
   // For the lane's own thread.
+  uint32_t number() const { return number_; }
   Link& link() { return *link_; }
   const Slots& slots() const { return *slots_; }
   LaneKeys& keys() { return keys_; }
@@ -91,6 +92,7 @@ class LaneThread {
 
   std::optional<Slots> slots_;  // Before the link, which must end first.
   std::unique_ptr<Link> link_;
+  const uint32_t number_;
   const uint32_t slot_count_;
   const bool encrypt_;
   LaneKeys keys_;
