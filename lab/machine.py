@@ -24,6 +24,7 @@ class Machine(RemoteHost):
         self._memory_mib = memory_mib
         self._image = folder / f"{number}.qcow2"
         self._console = folder / f"{number}.console"
+        self._monitor = folder / f"{number}.monitor"
         self._qemu: subprocess.Popen[bytes] | None = None
         self._processes: list[Process] = []
         self._make_disk()
@@ -54,6 +55,7 @@ class Machine(RemoteHost):
                 "-append", f'console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests PYTHONPATH="{REPOSITORY}"',
                 "-virtfs", "local,path=/,mount_tag=root,security_model=none,readonly=on,multidevs=remap",
                 "-drive", f"file={self._image},if=virtio,format=qcow2,discard=unmap,cache-clean-interval=0",
+                "-qmp", f"unix:{self._monitor},server=on,wait=off",
                 "-chardev", f"socket,id=agent,fd={serial.fileno()}",
                 "-device", "virtio-serial-pci", "-device", "virtserialport,chardev=agent",
             ]
@@ -111,7 +113,20 @@ class Machine(RemoteHost):
             self.run("tc", "qdisc", "add", "dev", f"eth{cable}", "root", "netem", "limit", 10000, *netem.split())
 
     def set_link(self, up: bool, cable: int = 0) -> None:
-        self.run("ip", "link", "set", f"eth{cable}", "up" if up else "down")
+        """Plug or pull a cable, so that the port gains or loses its carrier.
+
+        `ip link set down` would also remove the route, and Soft-RoCE in Linux 6.1 makes no more connections
+        once its connection manager has tried to send without one.
+        """
+        with socket.socket(socket.AF_UNIX) as monitor:
+            monitor.settimeout(30)
+            monitor.connect(str(self._monitor))
+            replies = map(json.loads, monitor.makefile())
+            for command, arguments in (("qmp_capabilities", {}), ("set_link", {"name": f"cable{cable}", "up": up})):
+                monitor.sendall(json.dumps({"execute": command, "arguments": arguments}).encode())
+                reply = next(reply for reply in replies if "return" in reply or "error" in reply)
+                if "error" in reply:
+                    raise RuntimeError(f"QEMU refused {command}: {reply['error']}")
 
     def roce_counters(self, cable: int = 0) -> dict[str, int]:
         """Soft-RoCE's own counts: sent_pkts, rcvd_pkts, out_of_seq_request and so on."""

@@ -58,7 +58,7 @@ def transfer(sender: Host, receiver: Host, frames: Path) -> None:
 
         heading("The receiver's metrics")
         for line in receiver.call(ports.http_get, port + 2, "/metrics").splitlines():
-            if line.startswith(("framewire_received_bytes_total", "framewire_files_total")):
+            if line.startswith(("framewire_received_bytes", "framewire_files")) and not line.endswith(" 0"):
                 print(line)
         service.signal(signal.SIGTERM)
         service.wait()

@@ -24,10 +24,13 @@ RDMA_LANES = ["device"] if "FRAMEWIRE_RDMA_ADDRESS" in os.environ else LAB_LANES
 LANES = ["tcp", "sim", *RDMA_LANES]
 
 
-def on_lanes(*names):
-    """Run a test once for each lane. Without this, a test runs over TCP on this machine."""
-    marked = [pytest.param(name, marks=[pytest.mark.lab] if name in LAB_LANES else []) for name in names]
-    return pytest.mark.parametrize("lane", marked, indirect=True)
+def on_lanes(*names, long=()):
+    """Run a test once for each lane, those in `long` only in the long form. The default is TCP on this machine."""
+    def marks(name):
+        return [pytest.mark.lab] * (name in LAB_LANES) + [pytest.mark.long] * (name in long)
+
+    lanes = [pytest.param(name, marks=marks(name)) for name in (*names, *long)]
+    return pytest.mark.parametrize("lane", lanes, indirect=True)
 
 
 every_lane = on_lanes(*LANES)
@@ -81,6 +84,10 @@ class Service:
             process, self.process = self.process, None
             process.signal(signal.SIGTERM)
             process.signal(signal.SIGCONT)
+            # The metrics library notices a stop only when its 2 s poll ends, which a connection hastens.
+            for _ in range(40):
+                if not process.poll(0.03):
+                    self.host.call(ports.knock, self.metrics_port)
             finished = process.wait(60)
             print(f"--- the service's log\n{finished.stderr}".encode(errors="replace").decode())
             assert_no_sanitizer_report(finished.stderr)
