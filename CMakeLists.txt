@@ -29,6 +29,7 @@ include(cmake/layers.cmake)
 
 add_subdirectory(base)
 add_subdirectory(storage)
+add_subdirectory(media)
 add_subdirectory(transport)
 add_subdirectory(transfer)
 add_subdirectory(server)

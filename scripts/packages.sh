@@ -6,7 +6,7 @@ build_packages=(
   librdmacm-dev libibverbs-dev ibverbs-providers liburing-dev libnuma-dev
   libssl-dev libxxhash-dev libprotobuf-dev protobuf-compiler libsqlite3-dev prometheus-cpp-dev
   libcli11-dev libtomlplusplus-dev nlohmann-json3-dev libfmt-dev libspdlog-dev
-  libopenimageio-dev openimageio-tools libopenexr-dev libpugixml-dev
+  libopenimageio-dev openimageio-tools libopenexr-dev libexpat1-dev
 )
 if [[ $(uname -m) == x86_64 ]]; then build_packages+=(libipsec-mb-dev); fi
 
@@ -21,7 +21,7 @@ lab_packages=(
 lint_packages=(clang-format clang-tidy shellcheck flake8 mypy libgtest-dev libgmock-dev librapidcheck-dev)
 
 test_packages=(
-  xxhash
+  xxhash libxml2-utils
   python3-pytest rdmacm-utils openssl tcpdump g++-powerpc-linux-gnu qemu-user
 )
 

@@ -39,6 +39,7 @@ class Destination {
 
   Attributes file_attributes(uint32_t mode, Timestamp mtime) const;
   uint64_t free_bytes();
+  const std::string& base() const { return base_; }
 
   // Empty if it does not exist.
   std::shared_ptr<Folder> find(const std::string& path);

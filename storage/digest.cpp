@@ -56,15 +56,17 @@ void read_range(int fd, uint64_t from, uint64_t to, const std::stop_token& stop,
   }
 }
 
-std::vector<Digest> digest_extents(int fd, uint64_t file_bytes, const std::stop_token& stop) {
+std::vector<Digest> digest_extents(int fd, uint64_t file_bytes, const std::stop_token& stop,
+                                   const std::function<void(uint32_t, ConstBytes)>& see) {
   std::vector<Digest> digests(extent_count(file_bytes), kHole);
   for (uint32_t next = 0; next < digests.size();) {
     const auto [begin, end] = next_data(fd, file_bytes, next);
     const uint64_t to = std::min(file_bytes, extent_offset(end));
     read_range(fd, extent_offset(begin), to, stop, [&](uint64_t offset, ConstBytes bytes) {
       for (uint32_t part = 0; part < extent_count(bytes.size()); ++part) {
-        digests[offset / kExtentBytes + part] =
-            digest_of(bytes.subspan(extent_offset(part), extent_length(bytes.size(), part)));
+        const ConstBytes extent = bytes.subspan(extent_offset(part), extent_length(bytes.size(), part));
+        digests[offset / kExtentBytes + part] = digest_of(extent);
+        if (see) see(offset / kExtentBytes + part, extent);
       }
     });
     next = end;

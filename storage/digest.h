@@ -31,8 +31,9 @@ inline std::string_view as_text(const Digest& digest) {
 void read_range(int fd, uint64_t from, uint64_t to, const std::stop_token& stop,
                 const std::function<void(uint64_t offset, ConstBytes)>& take);
 
-// Reads a file and digests each extent. Holes are not read.
-std::vector<Digest> digest_extents(int fd, uint64_t file_bytes, const std::stop_token& stop);
+// Reads a file and digests each extent. Holes are not read. `see` is shown each extent that is.
+std::vector<Digest> digest_extents(int fd, uint64_t file_bytes, const std::stop_token& stop,
+                                   const std::function<void(uint32_t extent, ConstBytes)>& see = {});
 
 // The next run of extents from `first` that hold data, as [begin, end). It is empty if only holes remain.
 std::pair<uint32_t, uint32_t> next_data(int fd, uint64_t file_bytes, uint32_t first);

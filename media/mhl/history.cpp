@@ -1,0 +1,158 @@
+#include "media/mhl/history.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "media/sequence.h"
+#include "storage/destination.h"
+
+namespace fw::mhl {
+namespace {
+
+constexpr size_t kMostGenerations = 10'000;
+
+std::string with_separator(std::string path, char from, char to) {
+  std::replace(path.begin(), path.end(), from, to);
+  return path;
+}
+
+// Also gives the file's C4 id, if asked.
+Manifest read_file(int folder, const std::string& name, Hash* c4 = nullptr) {
+  try {
+    const Fd file(openat(folder, name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+    check(file.get(), Kind::mismatch, "cannot open");
+    if (!S_ISREG(state_of(file.get()).value_or(FileState{}).mode)) fail(Kind::mismatch, "it is not a file");
+    Hasher hasher({Algorithm::c4});
+    std::vector<char> buffer(256 << 10);
+    Manifest manifest = read_manifest([&] {
+      const std::string_view piece(buffer.data(), check(read(file.get(), buffer.data(), buffer.size()),
+                                                        Kind::unreadable, "cannot read"));
+      if (c4 != nullptr) hasher.add(piece);
+      return piece;
+    });
+    if (c4 != nullptr) *c4 = hasher.finish()[0];
+    return manifest;
+  } catch (const Error& error) {
+    fail(error.kind(), "{} cannot be used: {}", name, error.what());
+  }
+}
+
+}  // namespace
+
+std::optional<std::string> Expected::difference(uint64_t actual_size, const Hashes& actual) const {
+  if (is_folder) return "it is a file, and the manifest has a folder";
+  if (only_failed) return "the manifests hold only a failed hash for it";
+  if (size && *size != actual_size)
+    return fmt::format("it has {} bytes, and the manifest says {}", actual_size, *size);
+  for (const Hash& hash : actual) {
+    const Hash* recorded = find_hash(hashes, hash.algorithm);
+    if (recorded != nullptr && *recorded != hash) {
+      return fmt::format("its {} is {}, and the manifest says {}", name_of(hash.algorithm), hash.text,
+                         recorded->text);
+    }
+  }
+  return std::nullopt;
+}
+
+History::History() {
+  for (const char* pattern : {".DS_Store", "ascmhl", "ascmhl/"}) ignored_.add(pattern);
+}
+
+void History::add_generations(int history_folder, const std::vector<Link>& chain) {
+  if (chain.size() > kMostGenerations)
+    fail(Kind::mismatch, "it has more than {} generations", kMostGenerations);
+  for (const Link& link : chain) {
+    if (!is_plain_name(link.path))
+      fail(Kind::mismatch, "the chain names '{}', outside its folder", link.path);
+    Hash c4;
+    Manifest manifest = read_file(history_folder, link.path, &c4);
+    if (c4 != link.c4) {
+      fail(Kind::mismatch,
+           "{} was changed after it was written: its C4 id is not the chain's; restore it from another copy",
+           link.path);
+    }
+    merge(std::move(manifest));
+    generations_.push_back(link);
+  }
+}
+
+void History::add_lone_manifest(int folder, const std::string& name) {
+  merge(read_file(folder, name));
+}
+
+void History::merge(Manifest manifest) {
+  for (const std::string& pattern : manifest.ignored) ignored_.add(pattern);
+  // Each generation names the latest of each nested history, whose own chain vouches for the rest.
+  if (!manifest.links.empty()) nested_ = std::move(manifest.links);
+  for (Link& link : nested_) link.path = with_separator(link.path, '\\', '/');
+  for (Record& record : manifest.records) {
+    if (record.path == ".") continue;
+    if (!record.previous_path.empty()) rename(record);
+    const auto [place, is_new] = expected_.try_emplace(record.path);
+    Expected& expected = place->second;
+    expected.path = with_separator(record.path, '\\', '/');
+    expected.is_folder = record.is_folder;
+    if (record.action == Action::failed) {
+      expected.only_failed |= is_new;
+      continue;
+    }
+    expected.only_failed = false;
+    if (!expected.size) expected.size = record.size;
+    for (Hash& hash : record.hashes) {
+      if (find_hash(expected.hashes, hash.algorithm) == nullptr) expected.hashes.push_back(std::move(hash));
+    }
+  }
+}
+
+void History::rename(const Record& record) {
+  auto node = expected_.extract(record.previous_path);
+  if (node) expected_.insert_or_assign(record.path, std::move(node.mapped()));
+}
+
+const Expected* History::find(const std::string& path) const {
+  auto found = expected_.find(path);
+  if (found == expected_.end()) found = expected_.find(with_separator(path, '/', '\\'));
+  return found == expected_.end() ? nullptr : &found->second;
+}
+
+bool is_manifest_name(std::string_view name) {
+  return media::extension_of(name) == "mhl" && !name.starts_with("._");
+}
+
+std::vector<Link> read_chain(int history_folder) {
+  const std::string name(kChainName);
+  if (!state_of(history_folder, name.c_str(), AT_SYMLINK_NOFOLLOW) && errno == ENOENT) return {};
+  return read_file(history_folder, name).links;
+}
+
+Fd open_subfolder(int folder, std::string_view name) {
+  Fd fd(openat(folder, std::string(name).c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  if (!fd && errno != ENOENT && errno != ENOTDIR && errno != ELOOP) {
+    throw system_error(Kind::unreadable, fmt::format("cannot open {}", name));
+  }
+  return fd;
+}
+
+bool Enclosing::ignores(const std::string& path, bool is_folder) const {
+  return std::any_of(stack_.begin(), stack_.end(), [&](const auto& level) {
+    return level.second->ignored().matches(path_below(level.first, path), is_folder);
+  });
+}
+
+std::vector<const Expected*> Enclosing::find(const std::string& path) const {
+  std::vector<const Expected*> found;
+  for (auto level = stack_.rbegin(); level != stack_.rend(); ++level) {
+    if (const Expected* expected = level->second->find(path_below(level->first, path)))
+      found.push_back(expected);
+  }
+  return found;
+}
+
+std::string path_below(const std::string& folder, const std::string& path) {
+  return folder.empty() ? path : path.substr(std::min(path.size(), folder.size() + 1));
+}
+
+}  // namespace fw::mhl

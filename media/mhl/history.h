@@ -1,0 +1,81 @@
+// All that the manifests of one folder say about it.
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "base/fd.h"
+#include "media/ignore.h"
+#include "media/mhl/manifest.h"
+
+namespace fw::mhl {
+
+// What a file should be.
+struct Expected {
+  std::string path;  // With slashes, even if the manifest had backslashes.
+  bool is_folder = false;
+  std::optional<uint64_t> size;
+  Hashes hashes;  // The first of each algorithm that did not fail. Empty in a legacy record of size alone.
+  bool only_failed = false;
+
+  // Why a file is not this one, or nothing. It compares the algorithms that both have.
+  std::optional<std::string> difference(uint64_t actual_size, const Hashes& actual) const;
+};
+
+class History {
+ public:
+  // Reads the manifests that a chain names, from their open ascmhl folder. Throws mismatch if one is missing
+  // or is not what the chain says.
+  void add_generations(int history_folder, const std::vector<Link>& chain);
+
+  // Reads a manifest that has no chain: a legacy one, or a packing list.
+  void add_lone_manifest(int folder, const std::string& name);
+
+  // The path is from the history's folder.
+  const Expected* find(const std::string& path) const;
+
+  const std::unordered_map<std::string, Expected>& expected() const { return expected_; }
+  const std::vector<Link>& generations() const { return generations_; }
+  const std::vector<Link>& nested() const { return nested_; }
+  const media::IgnoreList& ignored() const { return ignored_; }
+
+  History();
+
+ private:
+  void merge(Manifest manifest);
+  void rename(const Record& record);
+
+  std::unordered_map<std::string, Expected> expected_;
+  std::vector<Link> generations_;
+  std::vector<Link> nested_;
+  media::IgnoreList ignored_;
+};
+
+bool is_manifest_name(std::string_view name);
+
+// Empty if there is no chain. Throws mismatch if it is damaged.
+std::vector<Link> read_chain(int history_folder);
+
+// Through no link. Empty if it is not there or is no folder.
+Fd open_subfolder(int folder, std::string_view name);
+
+// The histories that enclose a place in a tree, outermost first.
+class Enclosing {
+ public:
+  void enter(const std::string& folder, const History& history) { stack_.emplace_back(folder, &history); }
+  void leave() { stack_.pop_back(); }
+
+  // Paths are from the top of the tree.
+  bool ignores(const std::string& path, bool is_folder) const;
+  // What each history that knows the path expects, nearest first.
+  std::vector<const Expected*> find(const std::string& path) const;
+
+ private:
+  std::vector<std::pair<std::string, const History*>> stack_;
+};
+
+// The part of `path` below `folder`, which encloses it.
+std::string path_below(const std::string& folder, const std::string& path);
+
+}  // namespace fw::mhl

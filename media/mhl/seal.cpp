@@ -1,0 +1,246 @@
+#include "media/mhl/seal.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <ctime>
+#include <thread>
+
+#include "media/markup.h"
+#include "storage/staged_file.h"
+
+namespace fw::mhl {
+namespace {
+
+// One history while its folder is being walked.
+struct OpenHistory {
+  std::string folder;
+  History history;
+  Manifest next;
+  Fd lock;
+};
+
+// A copy's history is its source's, perhaps with more generations.
+std::vector<Link> longer_chain(std::vector<Link> here, const std::vector<Link>& source) {
+  const auto [ours, theirs] = std::mismatch(here.begin(), here.end(), source.begin(), source.end());
+  if (theirs == source.end()) return here;
+  if (ours == here.end()) return source;
+  fail(Kind::conflict,
+       "the destination has the generation {} where the source has {}; send to another folder", ours->path,
+       theirs->path);
+}
+
+// Two jobs must not both write the next generation. A volume with no locks gives no such protection.
+void lock(int history_folder, const std::stop_token& stop) {
+  while (flock(history_folder, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    if (stop.stop_requested()) fail(Kind::interrupted, "interrupted");
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+}
+
+class Sealer {
+ public:
+  Sealer(Destination& destination, const SealOrder& order, std::stop_token stop)
+      : destination_(destination), order_(order), stop_(std::move(stop)) {
+    for (const auto& file : order.files) touch(split_path(file.first).first);
+    for (const auto& chain : order.chains) touch(chain.first);
+    for (const std::string& root : order.roots) touch(root);
+  }
+
+  Sealed run() {
+    for (const std::string& root : order_.roots) {
+      if (walked_.contains(root)) continue;
+      try {
+        walk(destination_.make(root)->fd(), root, nullptr);
+      } catch (const Error& error) {
+        if (error.kind() == Kind::interrupted) throw;
+        result_.errors.push_back({join_path(root, kHistoryFolder), std::string(name_of(error.kind())),
+                                  fmt::format("no generation was added: {}", error.what())});
+        enclosing_ = {};
+      }
+    }
+    return std::move(result_);
+  }
+
+ private:
+  void touch(std::string folder) {
+    while (touched_.insert(folder).second) folder = split_path(folder).first;
+  }
+
+  std::unique_ptr<OpenHistory> open_history(int folder, const std::string& path) {
+    const auto of_source = order_.chains.find(path);
+    if (order_.roots.contains(path)) destination_.make(join_path(path, kHistoryFolder));
+    Fd history_folder = open_subfolder(folder, kHistoryFolder);
+    if (!history_folder) return nullptr;
+    lock(history_folder.get(), stop_);
+    std::vector<Link> chain = read_chain(history_folder.get());
+    if (of_source != order_.chains.end()) chain = longer_chain(std::move(chain), of_source->second);
+    auto open = std::make_unique<OpenHistory>();
+    open->folder = path;
+    open->history.add_generations(history_folder.get(), chain);
+    open->lock = std::move(history_folder);
+    return open;
+  }
+
+  // Gives the folder's hashes if those of all its children are known.
+  std::optional<FolderHash> walk(int folder, const std::string& path, OpenHistory* parent) {
+    if (path.size() > kMostPathBytes) return std::nullopt;
+    walked_.insert(path);
+    const bool touched = touched_.contains(path);
+    const std::unique_ptr<OpenHistory> own = open_history(folder, path);
+    OpenHistory* const nearest = own ? own.get() : parent;
+    if (nearest == nullptr) fail(Kind::write_failed, "its folder was removed during the job");
+    if (own) {
+      enclosing_.enter(path, own->history);
+      media::IgnoreList ignored = own->history.ignored();
+      for (const std::string& pattern :
+           parent != nullptr ? parent->next.ignored : std::vector<std::string>()) {
+        // A pattern with a slash inside it would mean another place here.
+        if (pattern.find('/') >= pattern.size() - 1) ignored.add(pattern);
+      }
+      own->next.ignored = ignored.patterns();
+    }
+
+    std::vector<std::string> names = list_names(folder, Kind::unreadable);
+    std::sort(names.begin(), names.end());
+    FolderHasher hasher(order_.algorithm);
+    bool complete = true;
+    for (auto name = names.begin(); name != names.end() && (complete || touched); ++name) {
+      complete &= visit(folder, join_path(path, *name), *name, *nearest, hasher);
+    }
+    std::optional<FolderHash> hash = complete ? std::optional(hasher.finish()) : std::nullopt;
+
+    if (own) {
+      enclosing_.leave();
+      own->next.root_hash = hash;
+      std::vector<Link> chain = own->history.generations();
+      if (touched) {
+        write_generation(*own, chain);
+        check(fsync(folder), Kind::write_failed, "cannot flush the folder");
+      }
+      if (parent != nullptr && !chain.empty()) {
+        const std::string manifest = join_path(join_path(path, kHistoryFolder), chain.back().path);
+        parent->next.links.push_back({path_below(parent->folder, manifest), chain.back().c4});
+      }
+    }
+    return hash;
+  }
+
+  // Returns false if the child's hash is needed and not known.
+  bool visit(int folder, const std::string& path, const std::string& name, OpenHistory& nearest,
+             FolderHasher& hasher) {
+    if (stop_.stop_requested()) fail(Kind::interrupted, "interrupted");
+    const std::optional<FileState> state = state_of(folder, name.c_str(), AT_SYMLINK_NOFOLLOW);
+    if (!state || is_hidden_name(name) || enclosing_.ignores(path, S_ISDIR(state->mode))) return true;
+    if (!media::fits_in_xml(name)) return false;
+    Record record{.path = path_below(nearest.folder, path), .mtime = state->mtime.seconds};
+
+    if (S_ISDIR(state->mode)) {
+      const Fd child = open_subfolder(folder, name);
+      record.is_folder = true;
+      record.folder_hash = child ? walk(child.get(), path, &nearest) : std::nullopt;
+      if (!record.folder_hash) return false;
+      hasher.add(name, *record.folder_hash);
+      if (touched_.contains(nearest.folder)) nearest.next.records.push_back(std::move(record));
+      return true;
+    }
+
+    const Expected* expected = nearest.history.find(record.path);
+    const Hashes* hashes = expected != nullptr ? &expected->hashes : nullptr;
+    if (const auto sent = order_.files.find(path); sent != order_.files.end()) {
+      hashes = &sent->second.hashes;
+      record.size = sent->second.size;
+      record.hashes = *hashes;
+      if (expected != nullptr) compare(folder, name, path, *expected, record);
+      nearest.next.records.push_back(std::move(record));
+    }
+    const Hash* hash = hashes != nullptr ? find_hash(*hashes, order_.algorithm) : nullptr;
+    if (hash != nullptr) hasher.add(name, {*hash, *hash});
+    return hash != nullptr || !S_ISREG(state->mode);
+  }
+
+  // A new algorithm counts only beside an old one that still holds. The sender cannot know of one that only
+  // this history uses, so then the file is read here.
+  void compare(int folder, const std::string& name, const std::string& path, const Expected& expected,
+               Record& record) {
+    const uint64_t size = record.size.value_or(0);
+    const bool shared = std::any_of(expected.hashes.begin(), expected.hashes.end(), [&](const Hash& hash) {
+      return find_hash(record.hashes, hash.algorithm);
+    });
+    if (!shared && !expected.hashes.empty()) {
+      const Fd file(openat(folder, name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+      if (!file && errno != ELOOP) throw system_error(Kind::unreadable, path);
+      if (file) {
+        Hasher hasher({expected.hashes[0].algorithm});
+        hasher.add(file.get(), 0, size, stop_);
+        record.hashes.push_back(hasher.finish()[0]);
+      }
+    }
+    const std::optional<std::string> difference = expected.difference(size, record.hashes);
+    record.action = difference ? Action::failed : Action::verified;
+    if (difference) {
+      result_.errors.push_back({path, std::string(name_of(Kind::mismatch)),
+                                "the destination's history now records it as failed: " + *difference});
+    }
+  }
+
+  // The manifest first: a crash before the chain is replaced leaves the history as it was.
+  void write_generation(const OpenHistory& open, std::vector<Link>& chain) {
+    const int64_t now = time(nullptr);
+    const std::string path = join_path(open.folder, kHistoryFolder);
+    const std::shared_ptr<Folder> folder = destination_.make(path);
+    const std::string text = write_manifest(open.next, now);
+    chain.push_back({manifest_name(open.folder, chain.size() + 1, now), hash_text(Algorithm::c4, text)});
+    write_file(folder, chain.back().path, text, false);
+    write_file(folder, std::string(kChainName), write_chain(chain), true);
+    result_.generations.push_back(
+        {{join_path(path, chain.back().path), chain.back().c4}, open.next.root_hash});
+  }
+
+  std::string manifest_name(const std::string& folder, size_t generation, int64_t now) const {
+    constexpr size_t kRoomForLabel = 200;
+    std::string label = split_path(join_path(destination_.base(), folder)).second;
+    const bool usable = !label.empty() && label.size() <= kRoomForLabel && media::fits_in_xml(label) &&
+                        label.find_first_of("\\\n") == std::string::npos;
+    return fmt::format("{:04}_{}_{}.mhl", generation, usable ? label : "root",
+                       media::format_utc(now, "%F_%H%M%SZ"));
+  }
+
+  void write_file(const std::shared_ptr<Folder>& folder, const std::string& name, std::string text,
+                  bool replace) {
+    // With no size given, nothing is reserved and the write goes through the page cache.
+    const Target target{.folder = folder,
+                        .name = name,
+                        .attributes = destination_.file_attributes(0644, {time(nullptr), 0}),
+                        .replace = replace};
+    const std::unique_ptr<StagedFile> file = StagedFile::create(target);
+    const Bytes bytes(reinterpret_cast<uint8_t*>(text.data()), text.size());
+    if (const int error = DiskRequest::write(file->fd(), bytes, 0).run()) {
+      throw system_error(Kind::write_failed, "cannot write " + name, error);
+    }
+    file->finish();
+    check(fsync(file->fd()), Kind::write_failed, "cannot flush " + name);
+    file->publish();
+    check(fsync(file->fd()), Kind::write_failed, "cannot flush " + name);
+    check(fsync(folder->fd()), Kind::write_failed, "cannot flush its folder");
+  }
+
+  Destination& destination_;
+  const SealOrder& order_;
+  const std::stop_token stop_;
+  std::set<std::string> touched_;  // The folders that hold anything of the job's.
+  std::set<std::string> walked_;
+  Enclosing enclosing_;
+  Sealed result_;
+};
+
+}  // namespace
+
+Sealed seal(Destination& destination, const SealOrder& order, const std::stop_token& stop) {
+  return Sealer(destination, order, stop).run();
+}
+
+}  // namespace fw::mhl

@@ -1,0 +1,38 @@
+// Adds a generation to the ASC MHL histories of a destination, once a job's files have landed.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "media/mhl/history.h"
+#include "storage/destination.h"
+
+namespace fw::mhl {
+
+struct HashedFile {
+  uint64_t size = 0;
+  Hashes hashes;
+};
+
+// What the sending end knows. Paths are plain, and from the destination.
+struct SealOrder {
+  Algorithm algorithm = Algorithm::xxh64;
+  std::set<std::string> roots;                      // The folders that get a history if they have none.
+  std::map<std::string, HashedFile> files;          // Those that landed or were there already.
+  std::map<std::string, std::vector<Link>> chains;  // Of the source's own histories, by folder.
+};
+
+struct Sealed {
+  struct Generation {
+    Link manifest;  // Its path is from the destination.
+    std::optional<FolderHash> root_hash;
+  };
+  std::vector<Generation> generations;
+  std::vector<Problem> errors;
+};
+
+// What it writes is flushed. A folder gets no hashes of its own if it holds files that neither the job nor a
+// history knows.
+Sealed seal(Destination& destination, const SealOrder& order, const std::stop_token& stop);
+
+}  // namespace fw::mhl
