@@ -95,6 +95,12 @@ std::string Console::Meter::describe(const ProgressSample& sample) {
   const std::string left = done == sample.bytes ? "flushing"
                            : rate > 0           ? format_duration((sample.bytes - done) / rate) + " left"
                                                 : "waiting";
+  if (sample.frame_bytes > 0) {
+    // From the bytes, since frames are acknowledged in bursts.
+    return fmt::format("{:3}%  {}/{} frames  {:.0f} fps  {}/s  {}",
+                       static_cast<int>(100 * fraction_done(sample)), sample.frames_done, sample.frames,
+                       rate * sample.frames / sample.frame_bytes, format_bytes(rate), left);
+  }
   return fmt::format("{:3}%  {}/{} files  {}  {}/s  {}", static_cast<int>(100 * fraction_done(sample)),
                      sample.files_done, sample.files, format_bytes(done), format_bytes(rate), left);
 }

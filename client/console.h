@@ -17,6 +17,10 @@ struct ProgressSample {
   uint64_t files = 0;
   uint64_t bytes_done = 0;
   uint64_t bytes = 0;
+  // Of sequences. If there are any, progress speaks of them.
+  uint64_t frames_done = 0;
+  uint64_t frames = 0;
+  uint64_t frame_bytes = 0;
 };
 
 // Any thread may use it. Text may hold any bytes.

@@ -5,8 +5,11 @@
 #include "base/signals.h"
 #include "base/units.h"
 #include "client/doctor.h"
+#include "client/inspect.h"
 #include "client/probe.h"
 #include "client/send.h"
+#include "client/verify.h"
+#include "media/file_list.h"
 
 namespace fw {
 namespace {
@@ -37,10 +40,84 @@ void add_routing(CLI::App& command, Routing& routing, std::string& key_file) {
       ->delimiter(',');
 }
 
-CLI::App* add_send(CLI::App& app, SendOptions& options, Output& output) {
+void add_output(CLI::App& command, Output& output) {
+  command.add_flag("--json", output.json, "Print the result as one JSON object");
+  command.add_flag("-q,--quiet", output.quiet, "Print only warnings and errors");
+}
+
+// The options that send and inspect share. `list` is the name that --files-from gives.
+void add_selection(CLI::App& command, media::Selection& selection, std::string& list,
+                   std::string& report_file) {
+  const auto set_frames = [&selection](const std::string& text) {
+    selection.frames = media::parse_range(text);
+    if (!selection.frames)
+      throw CLI::ValidationError("--frames takes a range such as 1001-1100, 1-100x2 or 1-5,9");
+  };
+  command
+      .add_option_function<std::string>("--frames", set_frames,
+                                        "Only these frames of each sequence: 1001-1100, 1-100x2, 1-5,9")
+      ->type_name("RANGE");
+  command.add_option("--handles", selection.handles, "Also this many frames before and after the range")
+      ->type_name("N")
+      ->check(CLI::Range(0, 1'000'000).description(""));
+  const auto exclude = [&selection](const std::string& pattern) { selection.excluded.add(pattern); };
+  command
+      .add_option_function<std::string>("--exclude", exclude,
+                                        "Leave out what matches, as in .gitignore; may be repeated")
+      ->type_name("PATTERN")
+      ->trigger_on_parse();
+  command
+      .add_option("--files-from", list, "Read more sources from a file, one to a line; - is standard input")
+      ->type_name("FILE");
+  command.add_option("--report", report_file, "Write a page with thumbnails, gaps, timecodes and digests")
+      ->type_name("FILE.html");
+}
+
+void add_listed(const std::string& list, std::vector<std::string>& sources) {
+  if (!list.empty()) std::ranges::move(media::read_file_list(list), std::back_inserter(sources));
+  if (sources.empty()) fail(Kind::usage, "no SOURCE was given (see --help)");
+}
+
+void add_checks(CLI::App& send, SendOptions& options) {
+  CLI::Option* manifest =
+      send.add_flag("--mhl", options.examine.manifest,
+                    "Check the source's ASC MHL history, and add a generation at the destination");
+  const auto set_hash = [&options](const std::string& name) {
+    options.examine.hash = mhl::algorithm_named(name);
+  };
+  send.add_option_function<std::string>("--hash", set_hash, "The manifest's hash (default: xxh64)")
+      ->check(CLI::IsMember({"xxh64", "xxh128", "xxh3", "md5", "sha1", "c4"}))
+      ->needs(manifest);
+  send.add_flag("--strict", options.strict,
+                "Exit with status 1 after any warning, such as a gap or a damaged frame");
+  send.add_flag_callback(
+      "--no-frame-checks", [&options] { options.examine.check_frames = false; },
+      "Do not look at frames' headers");
+}
+
+CLI::App* add_inspect(CLI::App& app, InspectOptions& options, std::string& list, Output& output) {
+  CLI::App* inspect = app.add_subcommand("inspect", "Describe sequences, and find gaps and damaged frames");
+  inspect->add_option("SOURCE", options.sources, "Files, folders and patterns such as shot.%04d.exr")
+      ->type_name("");
+  add_selection(*inspect, options.scan.selection, list, options.report_file);
+  inspect->add_flag("--deep", options.deep, "Also decode every frame");
+  inspect->add_flag("--json", output.json, "Print the result as one JSON object");
+  return inspect;
+}
+
+CLI::App* add_verify(CLI::App& app, std::string& folder, Output& output) {
+  CLI::App* verify =
+      app.add_subcommand("verify", "Check a folder against its ASC MHL history or a legacy MHL file");
+  verify->add_option("FOLDER", folder, "The folder, or one .mhl file in it")->type_name("")->required();
+  add_output(*verify, output);
+  return verify;
+}
+
+CLI::App* add_send(CLI::App& app, SendOptions& options, std::string& list, Output& output) {
   CLI::App* send = app.add_subcommand("send", "Send files and folders to a service");
   send->add_option("SOURCE", options.sources,
-                   "Files and folders (FOLDER/. sends its contents), then fw://HOST[:PORT]/VOLUME/FOLDER")
+                   "Files, folders (FOLDER/. sends its contents) and patterns such as shot.%04d.exr, then "
+                   "fw://HOST[:PORT]/VOLUME/FOLDER")
       ->type_name("")
       ->required();
   add_routing(*send, options, options.key_file);
@@ -67,10 +144,11 @@ CLI::App* add_send(CLI::App& app, SendOptions& options, Output& output) {
   send->add_option_function<std::string>("--limit-rate", set_rate,
                                          "At most this many bytes a second, such as 200M")
       ->type_name("RATE");
-  send->add_flag("--json", output.json, "Print the result as one JSON object");
-  send->add_flag("-q,--quiet", output.quiet, "Print only warnings and errors");
-  send->callback([&options] {
-    if (options.sources.size() < 2)
+  add_selection(*send, options.scan.selection, list, options.report_file);
+  add_checks(*send, options);
+  add_output(*send, output);
+  send->callback([&options, &list] {
+    if (options.sources.size() < 2 && list.empty())
       throw CLI::ValidationError("send takes a SOURCE and then fw://HOST/VOLUME/FOLDER");
     options.destination = options.sources.back();
     options.sources.pop_back();
@@ -158,7 +236,12 @@ int run(int count, char** arguments) {
   app.require_subcommand(1);
   Output output;
   SendOptions send_options;
-  add_send(app, send_options, output);
+  InspectOptions inspect_options;
+  std::string list;
+  std::string verify_folder;
+  add_send(app, send_options, list, output);
+  const CLI::App* inspecting = add_inspect(app, inspect_options, list, output);
+  const CLI::App* verifying = add_verify(app, verify_folder, output);
   ProbeOptions probe_options;
   const CLI::App* probing = add_probe(app, probe_options, output);
   DoctorOptions doctor_options;
@@ -182,7 +265,19 @@ int run(int count, char** arguments) {
       diagnose(doctor_options, diagnosis, stop.get_token());
     });
   }
+  if (inspecting->parsed()) {
+    return report<Inspection>(output, [&](Console& console, Inspection& inspection) {
+      add_listed(list, inspect_options.sources);
+      inspect(inspect_options, console, inspection, stop.get_token());
+    });
+  }
+  if (verifying->parsed()) {
+    return report<VerifySummary>(output, [&](Console& console, VerifySummary& summary) {
+      verify(verify_folder, console, summary, stop.get_token());
+    });
+  }
   return report<Summary>(output, [&](Console& console, Summary& summary) {
+    add_listed(list, send_options.sources);
     send(send_options, console, summary, stop.get_token());
   });
 }

@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 #include "client/dial.h"
+#include "client/report.h"
+#include "client/send_report.h"
 #include "transfer/sender.h"
 
 namespace fw {
@@ -14,14 +16,32 @@ constexpr std::chrono::milliseconds kLongestPause{3000};
 
 class Recorder final : public SendObserver {
  public:
-  Recorder(const SourceTree& tree, Summary& summary) : tree_(tree), summary_(summary) {
+  Recorder(const SourceTree& tree, Summary& summary)
+      : tree_(tree), summary_(summary), in_sequence_(tree.entries.size()) {
     summary_.total = tree.files + tree.failed_files;
     summary_.failed = tree.failed_files;
     for (const Problem& problem : tree.problems) summary_.error(problem);
+    for (const media::Clip& clip : tree.clips) {
+      for (const Problem& gap : media::fold_gaps(clip)) summary_.warn(gap);
+      if (clip.is_still) continue;
+      for (const media::Frame frame : clip.sequence.frames) {
+        in_sequence_[frame.file] = true;
+        ++frames_;
+        frame_bytes_ += tree.entries[frame.file].state.size;
+      }
+    }
+  }
+
+  // Any thread may call this.
+  ProgressSample sample(const SendProgress& progress) const {
+    return {progress.files_done, tree_.files, progress.bytes_done, tree_.bytes,
+            frames_done_,        frames_,     frame_bytes_};
   }
 
   void on_settled(uint32_t id, Outcome outcome, const Error* error) override {
     if (error != nullptr) summary_.error(problem_with(tree_.local_path(id), *error));
+    if (in_sequence_[id]) ++frames_done_;
+    if (in_sequence_[id] && outcome == Outcome::sent) ++summary_.frames_sent;
     const FileState& state = tree_.entries[id].state;
     if (!S_ISREG(state.mode)) return;
     if (outcome == Outcome::would_send) {
@@ -37,6 +57,10 @@ class Recorder final : public SendObserver {
  private:
   const SourceTree& tree_;
   Summary& summary_;
+  std::vector<bool> in_sequence_;
+  uint64_t frames_ = 0;
+  uint64_t frame_bytes_ = 0;
+  std::atomic<uint64_t> frames_done_ = 0;
 };
 
 // Decides whether to reconnect, and waits. The time allowed starts again whenever the job gets further.
@@ -78,10 +102,32 @@ pb::Request request_for(const SendOptions& options) {
   pb::Request request;
   request.set_unencrypted(options.unencrypted);
   request.mutable_options()->set_overwrite(options.overwrite);
-  request.mutable_options()->set_checksum(options.checksum);
+  // A manifest needs the hash of a file that is already there too, and comparing reads it at both ends.
+  request.mutable_options()->set_checksum(options.checksum || options.examine.manifest);
   request.mutable_options()->set_read_back(options.read_back);
   request.mutable_options()->set_dry_run(options.dry_run);
   return request;
+}
+
+// Runs sessions until the job is done, or is given up.
+void persist(const SendOptions& options, const SourceTree& tree, SendJob& job, Dialler& dialler,
+             Console& console, Summary& summary, const std::stop_token& stop) {
+  RingShape ring = RingShape::for_job(tree.bytes + tree.files * kBlockBytes, options.lanes);
+  if (options.dry_run) ring.lanes = 0;
+  pb::Request request = request_for(options);
+  request.set_total_files(tree.files);
+  request.set_total_bytes(tree.bytes);
+
+  for (Patience patience(options.retry_seconds, console, stop);; ++summary.reconnections) {
+    try {
+      return dialler.session(
+          request, ring, [&](Conversation& conversation, LaneSet& lanes) { job.run(conversation, lanes); });
+    } catch (const Error& error) {
+      // A service that was never reached is more likely mistyped than restarting.
+      if (!summary.transport && summary.reconnections == 0 && !dialler.was_put_off()) throw;
+      patience.wait_or_give_up(error, job.progress().bytes_done + job.progress().files_done);
+    }
+  }
 }
 
 }  // namespace
@@ -89,41 +135,46 @@ pb::Request request_for(const SendOptions& options) {
 void send(const SendOptions& options, Console& console, Summary& summary, const std::stop_token& stop) {
   summary.encrypted = !options.unencrypted;
   summary.dry_run = options.dry_run;
+  summary.strict = options.strict;
   const Remote remote = Remote::parse(options.destination);
   if (remote.volume.empty())
     fail(Kind::usage, "'{}' names no volume; write fw://HOST[:PORT]/VOLUME/FOLDER", options.destination);
+  require_writable_report(options.report_file);
   Dialler dialler(remote, load_key(options.key_file), options, console, summary, stop);
   dialler.limit_rate(options.bytes_a_second);
-  const SourceTree tree = scan(options.sources, options.scan, stop);
+
+  ScanOptions scan_options = options.scan;
+  ExamineOptions examine = options.examine;
+  if (!examine.hash && (examine.manifest || !options.report_file.empty()))
+    examine.hash = mhl::Algorithm::xxh64;
+  // The receiver writes the chain, with one more link than the source's has.
+  if (examine.manifest)
+    scan_options.selection.excluded.add(fmt::format("**/{}/{}", mhl::kHistoryFolder, mhl::kChainName));
+  if (options.dry_run) examine.manifest = false;
+  const SourceTree tree = scan(options.sources, scan_options, stop);
+  Examiner examiner(tree, examine, stop);
   if (const std::optional<std::string> refusal = io_uring_refusal())
     summary.warn(problem_with("", {Kind::unsupported, *refusal}));
 
   Recorder recorder(tree, summary);
-  SendJob job(tree, recorder, !options.ignore_space);
-  const SendProgress& progress = job.progress();
-  const Console::Meter meter(console, [&] {
-    return ProgressSample{progress.files_done, tree.files, progress.bytes_done, tree.bytes};
-  });
-  RingShape ring = RingShape::for_job(tree.bytes + tree.files * kBlockBytes, options.lanes);
-  if (options.dry_run) ring.lanes = 0;
-
-  pb::Request request = request_for(options);
-  request.set_total_files(tree.files);
-  request.set_total_bytes(tree.bytes);
-
-  for (Patience patience(options.retry_seconds, console, stop);; ++summary.reconnections) {
-    try {
-      dialler.session(request, ring,
-                      [&](Conversation& conversation, LaneSet& lanes) { job.run(conversation, lanes); });
-      summary.bytes_sent = progress.bytes_sent;
-      return;
-    } catch (const Error& error) {
-      summary.bytes_sent = progress.bytes_sent;
-      // A service that was never reached is more likely mistyped than restarting.
-      if (!summary.transport && summary.reconnections == 0 && !dialler.was_put_off()) throw;
-      patience.wait_or_give_up(error, progress.bytes_done + progress.files_done);
-    }
+  for (const Problem& problem : examiner.histories().missing()) summary.error(problem);
+  SendJob job(examiner, recorder, !options.ignore_space);
+  std::optional<Error> cause;
+  try {
+    const Console::Meter meter(console, [&] { return recorder.sample(job.progress()); });
+    persist(options, tree, job, dialler, console, summary, stop);
+  } catch (const Error& error) {
+    cause = error;
   }
+  summary.bytes_sent = job.progress().bytes_sent;
+  summary.transfer_seconds = summary.seconds();
+  if (const std::optional<mhl::Sealed>& sealed = job.sealed()) {
+    summary.generations = sealed->generations;
+    for (const Problem& problem : sealed->errors) summary.error(problem);
+  }
+  report_on_frames(examiner, summary, cause ? &*cause : nullptr, options.destination, options.report_file,
+                   stop);
+  if (cause) throw Error(*cause);
 }
 
 }  // namespace fw

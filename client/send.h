@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/summary.h"
-#include "transfer/scan.h"
+#include "transfer/examiner.h"
 
 namespace fw {
 
@@ -18,7 +18,10 @@ struct SendOptions : Routing {
   bool read_back = false;
   bool dry_run = false;
   bool ignore_space = false;
+  bool strict = false;
+  std::string report_file;
   ScanOptions scan;
+  ExamineOptions examine;
 };
 
 // Throws what ends the job. What ends one entry goes in the summary.

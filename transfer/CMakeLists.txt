@@ -11,10 +11,10 @@ add_custom_target(fw_messages DEPENDS ${generated}/transfer/messages.pb.h)
 
 framewire_layer(transfer
   ${generated}/transfer/messages.pb.cc
-  committer.cpp conversation.cpp incoming.cpp lane_thread.cpp outgoing.cpp parcel.cpp planner.cpp
-  receive_lane.cpp receiver.cpp scan.cpp send_lane.cpp sender.cpp
+  committer.cpp conversation.cpp examiner.cpp incoming.cpp lane_thread.cpp outgoing.cpp parcel.cpp planner.cpp
+  receive_lane.cpp receiver.cpp scan.cpp sealing.cpp send_lane.cpp sender.cpp source_histories.cpp
   pace.cpp stalls.cpp)
 add_dependencies(fw_transfer fw_messages)
 target_sources(fw_transfer PRIVATE probe.cpp probe_lane.cpp)
 target_include_directories(fw_transfer SYSTEM PUBLIC ${generated})
-target_link_libraries(fw_transfer PUBLIC fw_transport protobuf::libprotobuf-lite)
+target_link_libraries(fw_transfer PUBLIC fw_media fw_transport protobuf::libprotobuf-lite)

@@ -8,8 +8,8 @@ constexpr uint32_t kHandExtents = 8;
 
 }  // namespace
 
-Outgoing::Outgoing(const SourceTree& tree, uint32_t id)
-    : tree_(tree), id_(id), scanned_(tree.entries[id].state) {}
+Outgoing::Outgoing(Examiner& examiner, uint32_t id)
+    : tree_(examiner.tree()), id_(id), scanned_(tree_.entries[id].state), pass_(examiner, id) {}
 
 template <typename Work>
 void Outgoing::attempt(const Work& work) {
@@ -36,9 +36,16 @@ void Outgoing::open() {
   });
 }
 
+void Outgoing::show(uint32_t extent, ConstBytes bytes) {
+  attempt([&] { pass_.see(extent_offset(extent), bytes); });
+}
+
 void Outgoing::digest_only(const std::stop_token& stop) {
   open();
-  attempt([&] { digests_ = digest_extents(fd_, size(), stop); });
+  attempt([&] {
+    digests_ =
+        digest_extents(fd_, size(), stop, [this](uint32_t extent, ConstBytes bytes) { show(extent, bytes); });
+  });
 }
 
 std::vector<ExtentRange> Outgoing::plan(const std::vector<Digest>& receiver_has,
@@ -58,7 +65,10 @@ std::vector<ExtentRange> Outgoing::plan(const std::vector<Digest>& receiver_has,
       const uint32_t length = extent_length(size(), extent);
       if (extent < receiver_has.size() && receiver_has[extent] != kHole) {
         read_range(fd_, extent_offset(extent), extent_offset(extent) + length, stop,
-                   [&](uint64_t /*offset*/, ConstBytes bytes) { digests_[extent] = digest_of(bytes); });
+                   [&](uint64_t /*offset*/, ConstBytes bytes) {
+                     digests_[extent] = digest_of(bytes);
+                     show(extent, bytes);
+                   });
         if (digests_[extent] == receiver_has[extent]) continue;
       } else if (extent < data.begin) {
         continue;
@@ -82,6 +92,7 @@ void Outgoing::report(Report& report, const std::stop_token& stop) {
   open();
   attempt([&] {
     const Digest digest = file_digest(digests_, size());
+    pass_.finish(fd_, size(), stop);
     file_->confirm_content(digest, stop);
     report.set_digest(std::string(as_text(digest)));
     report.set_extents_sent(planned_extents_);
@@ -116,7 +127,8 @@ Dealer::Hand Dealer::deal() {
   while (!waiting_.empty() && waiting_.front().file->failed()) waiting_.pop_front();
   if (waiting_.empty()) return {};
   ExtentRange& left = waiting_.front().extents;
-  Hand hand{waiting_.front().file, {left.begin, std::min(left.end, left.begin + kHandExtents)}};
+  const uint32_t end = waiting_.front().file->wants_order() ? left.end : left.begin + kHandExtents;
+  Hand hand{waiting_.front().file, {left.begin, std::min(left.end, end)}};
   left.begin = hand.extents.end;
   if (left.begin == left.end) waiting_.pop_front();
   return hand;

@@ -3,7 +3,7 @@
 
 #include "storage/source_file.h"
 #include "transfer/conversation.h"
-#include "transfer/scan.h"
+#include "transfer/examiner.h"
 
 namespace fw {
 
@@ -23,10 +23,16 @@ struct ExtentRange {
 // One pass over one source file, shared by the lanes that carry it.
 class Outgoing {
  public:
-  Outgoing(const SourceTree& tree, uint32_t id);
+  Outgoing(Examiner& examiner, uint32_t id);
 
   uint32_t id() const { return id_; }
   uint64_t size() const { return scanned_.size; }
+
+  // Whether its extents should go through one lane, and so in order.
+  bool wants_order() const { return pass_.wants_order(); }
+
+  // Shows an extent's bytes to the examiner. Never throws.
+  void show(uint32_t extent, ConstBytes bytes);
 
   // These block and never throw: what goes wrong ends up in the report.
   void open();
@@ -55,6 +61,7 @@ class Outgoing {
   const SourceTree& tree_;
   const uint32_t id_;
   const FileState& scanned_;
+  Examiner::Pass pass_;
   std::once_flag opened_;
   std::optional<SourceFile> file_;
   std::atomic<int> fd_ = -1;

@@ -2,6 +2,7 @@
 
 #include "transfer/planner.h"
 #include "transfer/receive_lane.h"
+#include "transfer/sealing.h"
 
 namespace fw {
 namespace {
@@ -46,6 +47,8 @@ class Receiver {
         planner_.plan(message.offer());
       } else if (message.has_reports()) {
         for (const Report& report : message.reports().reports()) on_report(report);
+      } else if (message.has_seal() && files_.size() == 0 && !context_.options.dry_run()) {
+        seal_taker_.take(message.seal(), context_.destination, conversation, helpers_.stop.get_token());
       } else {
         Conversation::refuse(message);
       }
@@ -100,6 +103,7 @@ class Receiver {
   const ReceiveContext context_;
   Committer committer_{context_};
   Planner planner_{context_, committer_};
+  SealTaker seal_taker_;
   Crew crew_{helpers_};
 };
 

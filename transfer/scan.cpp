@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "media/pattern.h"
 #include "storage/destination.h"
 
 namespace fw {
@@ -23,7 +24,30 @@ class Scanner {
  public:
   Scanner(const ScanOptions& options, std::stop_token stop) : options_(options), stop_(std::move(stop)) {}
 
+  // A file or folder that really has the name wins over a pattern.
   void add_source(const std::string& source) {
+    const auto exists = [](const std::string& path) {
+      return state_of(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW) ||
+             (errno != ENOENT && errno != ENAMETOOLONG);
+    };
+    if (exists(source)) return add_path(source);
+    for (const std::string& view : media::expand_views(source)) {
+      exists(view) || !media::is_pattern(split_path(view).second) ? add_path(view) : add_pattern(view);
+    }
+  }
+
+  SourceTree finish() {
+    for (auto& [parent, files] : named_files_) add_files(top_folder(parent), std::move(files));
+    if (!options_.only_looking) media::require_whole_ranges(tree_.clips);
+    media::require_used(options_.selection, tree_.clips);
+    return std::move(tree_);
+  }
+
+ private:
+  static constexpr std::string_view kSpecialFile =
+      "is a FIFO, socket or device; only files, folders and links can be sent";
+
+  void add_path(const std::string& source) {
     const std::optional<FileState> state = state_of(AT_FDCWD, source.c_str(), 0);
     if (state && !S_ISREG(state->mode) && !S_ISDIR(state->mode))
       fail(Kind::refused, "'{}' {}", source, kSpecialFile);
@@ -35,22 +59,88 @@ class Scanner {
     if (S_ISDIR(state->mode)) root_ = fs::canonical(source);
     if (name.empty() || name == "." || name == "..") {
       root_remote_.clear();
+      tree_.roots.insert("");
       return walk({source, ""}, *state);
     }
+    const std::string parent = trimmed.substr(0, trimmed.size() - name.size());
+    if (options_.selection.excluded.matches(name, S_ISDIR(state->mode))) return;
+    tree_.roots.insert(S_ISDIR(state->mode) ? name : "");
+    // Files wait for the others of their folder, with which they may form a sequence.
+    if (!S_ISDIR(state->mode)) return named_files_[parent].push_back({name, 0, *state});
     root_remote_ = name;
-    tree_.folders.push_back({trimmed.substr(0, trimmed.size() - name.size()), ""});
-    add({name, static_cast<uint32_t>(tree_.folders.size() - 1), *state});
+    add({name, top_folder(parent), *state});
   }
 
-  SourceTree finish() { return std::move(tree_); }
+  void add_pattern(const std::string& source) {
+    const std::string pattern = split_path(source).second;
+    const std::string parent = source.substr(0, source.size() - pattern.size());
+    const std::string cannot_read = fmt::format("cannot read the folder of the source '{}'", source);
+    const Fd fd(
+        check(open((parent + ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), Kind::refused, cannot_read));
+    const std::vector<std::string> listed = list_names(fd.get(), Kind::refused);
+    media::Clip clip =
+        media::select_pattern(parent, pattern, {listed.begin(), listed.end()}, options_.selection);
 
- private:
-  static constexpr std::string_view kSpecialFile =
-      "is a FIFO, socket or device; only files, folders and links can be sent";
+    std::vector<std::string> names;
+    for (const media::Frame frame : clip.sequence.frames) names.push_back(listed[frame.file]);
+    root_remote_.clear();
+    tree_.roots.insert("");
+    // The user named these, so links among them are followed.
+    std::vector<SourceEntry> files = examine(fd.get(), top_folder(parent), std::move(names), 0);
+    clip.sequence.frames.clear();
+    for (size_t index = 0; index < files.size(); ++index) {
+      if (S_ISDIR(files[index].state.mode))
+        fail(Kind::refused, "'{}' matches the folder '{}'", source, files[index].name);
+      clip.sequence.frames.push_back({clip.sequence.shape.frame_of(files[index].name).value_or(0), index});
+    }
+    add_clip(std::move(clip), files);
+  }
+
+  uint32_t top_folder(const std::string& local) {
+    tree_.folders.push_back({local, ""});
+    return static_cast<uint32_t>(tree_.folders.size() - 1);
+  }
+
+  // Sound, LUTs and other sidecars go first, so that they are there when the first frame is. Then each
+  // sequence goes in playback order.
+  void add_files(uint32_t folder, std::vector<SourceEntry> files) {
+    const auto by_name = [](const SourceEntry& a, const SourceEntry& b) { return a.name < b.name; };
+    const auto same_name = [](const SourceEntry& a, const SourceEntry& b) { return a.name == b.name; };
+    if (!std::is_sorted(files.begin(), files.end(), by_name)) std::sort(files.begin(), files.end(), by_name);
+    files.erase(std::unique(files.begin(), files.end(), same_name), files.end());
+    std::vector<std::string_view> names;
+    for (SourceEntry& file : files) {
+      file.folder = folder;
+      names.emplace_back(file.name);
+    }
+    media::Grouping grouping = media::group_names(names);
+    const std::string shown = media::shown_folder(tree_.folders[folder].local);
+    for (const size_t index : grouping.others) {
+      if (media::is_frame_name(files[index].name)) {
+        add_clip({.folder = shown, .sequence = {{files[index].name}, {{0, index}}}, .is_still = true}, files);
+      } else {
+        add(std::move(files[index]));
+      }
+    }
+    const media::Selection& selection = options_.selection;
+    for (media::Sequence& sequence : grouping.sequences) {
+      add_clip(media::select_frames(shown, std::move(sequence), selection.frames, selection.handles), files);
+    }
+  }
+
+  // The clip's frames index `files`, and come to index the tree.
+  void add_clip(media::Clip clip, std::vector<SourceEntry>& files) {
+    for (const media::Frame frame : std::exchange(clip.sequence.frames, {})) {
+      const size_t id = tree_.entries.size();
+      add(std::move(files[frame.file]));
+      if (tree_.entries.size() > id) clip.sequence.frames.push_back({frame.number, id});
+    }
+    if (!clip.sequence.frames.empty() || clip.has_range) tree_.clips.push_back(std::move(clip));
+  }
 
   void add(SourceEntry entry) {
     const SourceFolder& parent = tree_.folders[entry.folder];
-    if (parent.remote.empty() && !claim_target(entry)) return;
+    if (parent.remote.empty() && !options_.only_looking && !claim_target(entry)) return;
     const FileState state = entry.state;
     try {
       check_sendable(entry);
@@ -154,16 +244,37 @@ class Scanner {
         check(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), Kind::unreadable, "cannot open the folder"));
     std::vector<std::string> names = list_names(fd.get(), Kind::unreadable);
     std::sort(names.begin(), names.end());
+    std::vector<SourceEntry> files = examine(fd.get(), folder, std::move(names), AT_SYMLINK_NOFOLLOW);
+    const auto folders = std::stable_partition(
+        files.begin(), files.end(), [](const SourceEntry& entry) { return !S_ISDIR(entry.state.mode); });
+    subfolders.assign(std::make_move_iterator(folders), std::make_move_iterator(files.end()));
+    files.erase(folders, files.end());
+    add_files(folder, std::move(files));
+  }
+
+  // A pattern with a slash may start at the source folder or just inside it.
+  bool is_excluded(const SourceEntry& entry) const {
+    const media::IgnoreList& excluded = options_.selection.excluded;
+    if (excluded.patterns().empty()) return false;
+    const std::string path = join_path(tree_.folders[entry.folder].remote, entry.name);
+    return excluded.matches(std::string_view(path).substr(root_remote_.size()), S_ISDIR(entry.state.mode),
+                            root_remote_);
+  }
+
+  // Leaves out what is excluded, and notes what cannot be read. `flags` are those of fstatat.
+  std::vector<SourceEntry> examine(int fd, uint32_t folder, std::vector<std::string> names, int flags) {
+    std::vector<SourceEntry> entries;
+    entries.reserve(names.size());
     for (size_t first = 0; first < names.size(); first += kStatBatch) {
       if (stop_.stop_requested()) fail(Kind::interrupted, "interrupted");
       std::vector<std::pair<FileState, int>> found(std::min(kStatBatch, names.size() - first));
       pool_.for_each(found.size(), kStatGrain, [&](size_t index) {
-        const std::optional<FileState> state =
-            state_of(fd.get(), names[first + index].c_str(), AT_SYMLINK_NOFOLLOW);
+        const std::optional<FileState> state = state_of(fd, names[first + index].c_str(), flags);
         found[index] = {state.value_or(FileState{}), state ? 0 : errno};
       });
       for (size_t index = 0; index < found.size(); ++index) {
         SourceEntry entry{std::move(names[first + index]), folder, found[index].first};
+        if (is_excluded(entry)) continue;
         try {
           if (found[index].second != 0)
             throw system_error(Kind::unreadable, "cannot read", found[index].second);
@@ -172,9 +283,10 @@ class Scanner {
           note(entry, error);
           continue;
         }
-        S_ISDIR(entry.state.mode) ? subfolders.push_back(std::move(entry)) : add(std::move(entry));
+        entries.push_back(std::move(entry));
       }
     }
+    return entries;
   }
 
   std::string local_path(const SourceEntry& entry) const {
@@ -188,6 +300,7 @@ class Scanner {
   const std::stop_token stop_;
   WorkPool pool_{kStatThreads};
   SourceTree tree_;
+  std::map<std::string, std::vector<SourceEntry>> named_files_;  // By their folder, as it was typed.
   std::map<std::string, uint32_t> claimed_;  // The names at the top of the destination, and their folders.
   fs::path root_;                            // Of the source being walked.
   std::string root_remote_;

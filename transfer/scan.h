@@ -3,8 +3,10 @@
 
 #include <deque>
 #include <map>
+#include <set>
 
 #include "base/error.h"
+#include "media/selection.h"
 #include "storage/file_state.h"
 
 namespace fw {
@@ -30,6 +32,8 @@ struct SourceTree {
   std::vector<SourceFolder> folders;
   std::deque<SourceEntry> entries;  // Depth first, in the order of sending. An entry's id is its place here.
   std::map<uint32_t, std::string> link_targets;
+  std::vector<media::Clip> clips;  // A frame's `file` is its entry's id.
+  std::set<std::string> roots;    // The remote folders that the sources become, or land in if they are files.
   std::vector<Problem> problems;  // What could not be listed.
   uint64_t failed_files = 0;      // How many of those are regular files.
   uint64_t files = 0;
@@ -38,9 +42,12 @@ struct SourceTree {
 
 struct ScanOptions {
   bool follow_links = false;
+  bool only_looking = false;  // Nothing will be sent, so names may clash and ranges may lack frames.
+  media::Selection selection;
 };
 
-// Throws refused if a source is missing or unreadable, or if two have one target.
+// A source is a file, a folder or a sequence pattern. Throws refused if one is missing or unreadable, if a
+// range lacks frames, or if two sources have one target.
 SourceTree scan(const std::vector<std::string>& sources, const ScanOptions& options,
                 const std::stop_token& stop);
 

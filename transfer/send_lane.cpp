@@ -127,6 +127,7 @@ class SendLane final : public LaneWork {
       const bool failed = piece.file->failed();
       if (failed) std::fill(piece.bytes.begin(), piece.bytes.end(), 0);
       const Digest digest = digest_of(piece.bytes);
+      piece.file->show(piece.extent, piece.bytes);
       records.push_back({piece.file->id(), piece.extent, static_cast<uint32_t>(piece.bytes.size()), digest});
       payload += piece.bytes.size();
       if (failed ? piece.file->claim_report() : piece.file->carried(piece.extent, digest)) {

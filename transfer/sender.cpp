@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/text.h"
+#include "transfer/sealing.h"
 #include "transfer/send_lane.h"
 
 namespace fw {
@@ -68,6 +69,9 @@ class SendJob::Session {
       for (const Reply& reply : message.replies().replies()) on_reply(reply);
       dispatch();
     }
+
+    if (job_.examiner_.options().manifest && !job_.sealed_)
+      job_.sealed_ = ask_to_seal(job_.examiner_, conversation_);
 
     // The lanes stop first, so that the receiver's closing them is no error.
     crew_.stop();
@@ -142,7 +146,7 @@ class SendJob::Session {
           sixteen_bytes(std::string_view(reply.digests()).substr(at, sizeof(Digest))));
     }
     if (reply.verdict() == Reply::HAVE) return;
-    const auto file = std::make_shared<Outgoing>(tree_, reply.id());
+    const auto file = std::make_shared<Outgoing>(job_.examiner_, reply.id());
     entry.file = file;
     reply.verdict() == Reply::SEND ? send(file, entry) : compare(file);
   }
@@ -199,6 +203,7 @@ class SendJob::Session {
     } else if (reply.verdict() == Reply::WOULD_SEND) {
       job_.observer_.on_settled(id, Outcome::would_send, nullptr);
     } else {
+      job_.examiner_.arrived(id);
       // A file can land just as a session breaks, and be found equal by the next.
       const bool sent = reply.verdict() == Reply::LANDED || standing == Standing::asked_for;
       job_.observer_.on_settled(id, sent ? Outcome::sent : Outcome::skipped, nullptr);
@@ -219,8 +224,12 @@ class SendJob::Session {
   Crew crew_{helpers_};
 };
 
-SendJob::SendJob(const SourceTree& tree, SendObserver& observer, bool check_space)
-    : tree_(tree), observer_(observer), check_space_(check_space), standings_(tree.entries.size()) {}
+SendJob::SendJob(Examiner& examiner, SendObserver& observer, bool check_space)
+    : tree_(examiner.tree()),
+      examiner_(examiner),
+      observer_(observer),
+      check_space_(check_space),
+      standings_(tree_.entries.size()) {}
 
 void SendJob::run(Conversation& conversation, LaneSet& lanes) {
   progress_.bytes_done = settled_bytes_;

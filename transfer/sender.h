@@ -18,23 +18,28 @@ class SendObserver {
 
 class SendJob {
  public:
-  SendJob(const SourceTree& tree, SendObserver& observer, bool check_space);
+  SendJob(Examiner& examiner, SendObserver& observer, bool check_space);
 
   // Returns when every entry is settled and both ends agree. After peer_lost it can run again.
   void run(Conversation& conversation, LaneSet& lanes);
 
   const SendProgress& progress() const { return progress_; }
 
+  // Set once the receiver has added a generation, if the examiner was asked for a manifest.
+  const std::optional<mhl::Sealed>& sealed() const { return sealed_; }
+
  private:
   class Session;
   enum class Standing : uint8_t { waiting, asked_for, settled };
 
   const SourceTree& tree_;
+  Examiner& examiner_;
   SendObserver& observer_;
   bool check_space_;
   std::vector<Standing> standings_;
   uint64_t settled_bytes_ = 0;
   SendProgress progress_;
+  std::optional<mhl::Sealed> sealed_;
 };
 
 }  // namespace fw

@@ -1,0 +1,127 @@
+// What --json prints, for every command. It is all here since the library is slow to compile.
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "client/inspect.h"
+#include "client/summary.h"
+#include "client/verify.h"
+
+namespace fw {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json json_of(const std::vector<Problem>& problems) {
+  Json list = Json::array();
+  for (const Problem& problem : problems) {
+    list.push_back({{"file", lossless_utf8(problem.file)},
+                    {"kind", lossless_utf8(problem.kind)},
+                    {"message", lossless_utf8(problem.message)}});
+  }
+  return list;
+}
+
+Json json_of(const std::vector<std::string>& names) {
+  Json list = Json::array();
+  for (const std::string& name : names) list.push_back(lossless_utf8(name));
+  return list;
+}
+
+// What is not known is null.
+Json or_null(const std::string& text) {
+  return text.empty() ? Json() : Json(lossless_utf8(text));
+}
+
+Json json_of(const SurveyedClip& one) {
+  const media::Clip& clip = *one.clip;
+  const std::vector<media::Frame>& frames = clip.sequence.frames;
+  Json object{{clip.is_still ? "file" : "pattern", lossless_utf8(clip.pattern())}};
+  if (!clip.is_still) {
+    object["first"] = frames.empty() ? Json() : Json(frames.front().number);
+    object["last"] = frames.empty() ? Json() : Json(frames.back().number);
+    object["count"] = frames.size();
+    Json& missing = object["missing"] = Json::array();
+    for (const media::Span& span : clip.missing) missing.push_back({span.first, span.last});
+    object["playback_bytes_per_second"] = std::llround(one.review.playback_rate(clip));
+  }
+  const bool described = one.picture.width != 0;
+  object["bytes"] = one.review.bytes;
+  object["width"] = described ? Json(one.picture.width) : Json();
+  object["height"] = described ? Json(one.picture.height) : Json();
+  object["channels"] = or_null(one.picture.channels);
+  object["depth"] = or_null(one.picture.depth);
+  object["compression"] = or_null(one.picture.compression);
+  object["fps"] = one.review.rate == 0 ? Json() : Json(std::round(one.review.rate * 1e3) / 1e3);
+  object["timecode"] = one.review.first_timecode.empty()
+                           ? Json()
+                           : Json{{"first", one.review.first_timecode}, {"last", one.review.last_timecode}};
+  return object;
+}
+
+}  // namespace
+
+std::string Summary::json() const {
+  Json object{
+      {"status", exit_status()},        {"transport", transport ? Json(name_of(*transport)) : Json()},
+      {"encrypted", encrypted},         {"files", {{"sent", sent}, {"skipped", skipped}, {"failed", failed}}},
+      {"bytes_sent", bytes_sent},       {"seconds", seconds()},
+      {"reconnections", reconnections}, {"warnings", json_of(warnings())},
+      {"errors", json_of(errors())}};
+  stalls->close();
+  if (bytes_sent > 0) {
+    object["bottleneck"] = stalls->bottleneck(we_send).name;
+    for (const Stall stall : kStalls)
+      object["stalled_seconds"][std::string(name_of(stall))] = stalls->totals()[stall];
+  }
+  if (transport == Transport::tcp && !why_tcp.empty()) object["why_tcp"] = lossless_utf8(why_tcp);
+  object["rails"] = Json::array();
+  for (const RailUse& rail : rails) {
+    object["rails"].push_back({{"port", lossless_utf8(rail.port)},
+                               {"peer_port", lossless_utf8(rail.peer_port)},
+                               {"address", rail.address},
+                               {"lanes", rail.lanes},
+                               {"lost", rail.lost}});
+  }
+  object["frames_sent"] = frames_sent;
+  for (const mhl::Sealed::Generation& generation : generations) {
+    object["manifests"].push_back(
+        {{"path", lossless_utf8(generation.manifest.path)}, {"c4", generation.manifest.c4.text}});
+  }
+  if (dry_run) {
+    object["would_send"] = json_of(would_send);
+    object["would_send_bytes"] = would_send_bytes;
+  }
+  return object.dump() + '\n';
+}
+
+std::string Inspection::json() const {
+  Json sequences = Json::array();
+  Json stills = Json::array();
+  std::vector<Problem> problems;
+  for (const SurveyedClip& one : clips) {
+    (one.clip->is_still ? stills : sequences).push_back(json_of(one));
+    for (Problem& problem : media::list_problems(*one.clip, one.review))
+      problems.push_back(std::move(problem));
+  }
+  std::vector<std::string> files;
+  for (const uint32_t id : other_files(tree)) files.push_back(shown_path(tree, id));
+  return Json{{"status", exit_status()},         {"sequences", std::move(sequences)},
+              {"files", json_of(files)},         {"stills", std::move(stills)},
+              {"problems", json_of(problems)},   {"seconds", seconds()},
+              {"warnings", json_of(warnings())}, {"errors", json_of(errors())}}
+             .dump() +
+         '\n';
+}
+
+std::string VerifySummary::json() const {
+  Json object{{"status", exit_status()}, {"manifests", found.manifests}, {"verified", found.verified}};
+  for (const char* kind : {"altered", "missing", "new"}) object[kind] = json_of(files_that_are(kind));
+  object["bytes_read"] = bytes_read;
+  object["seconds"] = seconds();
+  object["warnings"] = json_of(warnings());
+  object["errors"] = json_of(errors());
+  return object.dump() + '\n';
+}
+
+}  // namespace fw

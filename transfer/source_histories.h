@@ -1,0 +1,38 @@
+// The manifests that a job's sources came with, in their folders or above them.
+#pragma once
+
+#include <filesystem>
+#include <map>
+
+#include "media/mhl/history.h"
+#include "transfer/scan.h"
+
+namespace fw {
+
+class SourceHistories {
+ public:
+  SourceHistories() = default;
+  // Refuses if one is damaged.
+  explicit SourceHistories(const SourceTree& tree);
+
+  const mhl::Expected* expected(uint32_t id) const { return id < expected_.size() ? expected_[id] : nullptr; }
+
+  // Of the histories that are being sent, by their folder at the destination.
+  const std::map<std::string, std::vector<mhl::Link>>& chains() const { return chains_; }
+
+  // The files that those histories list and the source lacks.
+  const std::vector<Problem>& missing() const { return missing_; }
+
+ private:
+  const mhl::History* history_in(const std::filesystem::path& folder);
+  void add_sent_manifests(const SourceTree& tree, uint32_t id, const std::filesystem::path& folder);
+  void find_missing(const mhl::History& history, const std::string& folder);
+
+  std::map<std::filesystem::path, std::unique_ptr<mhl::History>> histories_;  // Null where there is none.
+  std::map<std::string, const mhl::History*> sent_;  // By the folder as it was named.
+  std::vector<const mhl::Expected*> expected_;
+  std::map<std::string, std::vector<mhl::Link>> chains_;
+  std::vector<Problem> missing_;
+};
+
+}  // namespace fw
