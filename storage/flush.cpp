@@ -29,7 +29,9 @@ FileSystem::FileSystem(int folder)
 
 int FileSystem::flush_whole() const {
   // syncfs writes the last metadata after it has emptied the drive's cache; the fsync empties it again.
-  return syncfs(fd_.get()) == 0 && fsync(fd_.get()) == 0 ? 0 : errno;
+  const std::lock_guard lock(mutex_);
+  if (failure_ == 0 && (syncfs(fd_.get()) != 0 || fsync(fd_.get()) != 0)) failure_ = errno;
+  return failure_;
 }
 
 void flush_all(std::span<Flush> flushes, WorkPool& pool) {
@@ -37,7 +39,7 @@ void flush_all(std::span<Flush> flushes, WorkPool& pool) {
   for (Flush& flush : flushes) groups[flush.file_system].push_back(&flush);
   for (const auto& entry : groups) {
     const std::vector<Flush*>& group = entry.second;
-    if (entry.first->flushes_whole() && group.size() >= kFlushWholeFrom) {
+    if (entry.first->failure() != 0 || (entry.first->flushes_whole() && group.size() >= kFlushWholeFrom)) {
       const int error = entry.first->flush_whole();
       for (Flush* flush : group) flush->error = error;
     } else {

@@ -1,6 +1,7 @@
 // Making files and folders durable, many at a time.
 #pragma once
 
+#include <atomic>
 #include <span>
 
 #include "base/fd.h"
@@ -20,7 +21,13 @@ class FileSystem {
   // Returns an errno, or 0.
   int flush_whole() const;
 
+  // The errno of a failed flush_whole(). It names no file and is reported once, so after it nothing written
+  // here can be trusted.
+  int failure() const { return failure_; }
+
  private:
+  mutable std::mutex mutex_;
+  mutable std::atomic<int> failure_ = 0;
   Fd fd_;
   bool flushes_whole_ = false;
 };

@@ -19,14 +19,16 @@ Error flush_error(int number) {
 }  // namespace
 
 Committer::Committer(const ReceiveContext& context) : context_(context) {
-  thread_ = std::thread([this] {
-    pthread_setname_np(pthread_self(), "commit");
-    try {
-      for (IncomingFiles group; !(group = next_group()).empty();) commit(std::move(group));
-    } catch (const std::exception& exception) {
-      context_.conversation.interrupt(as_error(exception));
-    }
-  });
+  for (std::thread& thread : threads_) {
+    thread = std::thread([this] {
+      pthread_setname_np(pthread_self(), "commit");
+      try {
+        while (commit_next_group()) continue;
+      } catch (const std::exception& exception) {
+        context_.conversation.interrupt(as_error(exception));
+      }
+    });
+  }
 }
 
 void Committer::stop() {
@@ -35,7 +37,9 @@ void Committer::stop() {
     stopping_ = true;
   }
   changed_.notify_one();
-  if (thread_.joinable()) thread_.join();
+  for (std::thread& thread : threads_) {
+    if (thread.joinable()) thread.join();
+  }
   const std::lock_guard lock(mutex_);
   waiting_.clear();
 }
@@ -73,17 +77,21 @@ void Committer::on_different(Incoming& existing) {
 
 IncomingFiles Committer::next_group() {
   std::unique_lock lock(mutex_);
-  committing_ = 0;
   changed_.wait(lock, [this] { return stopping_ || !waiting_.empty(); });
   changed_.wait_for(lock, kGroupTime, [this] { return stopping_ || hurry_; });
   hurry_ = false;
-  committing_ = waiting_.size();
+  committing_ += waiting_.size();
   return std::exchange(waiting_, {});
 }
 
-void Committer::commit(IncomingFiles group) {
+bool Committer::commit_next_group() {
+  std::unique_lock data_stage(data_stage_);
+  IncomingFiles group = next_group();
+  const size_t taken = group.size();
+  if (taken == 0) return false;
   // A file server's round trips overlap. A local disk's calls are too short to share out in ones.
-  const bool local = group.front()->target().folder->file_system().flushes_whole();
+  const FileSystem& file_system = group.front()->target().folder->file_system();
+  const bool local = file_system.flushes_whole();
   each(group, local ? 256 : 1, [this](Incoming& file) {
     file.stage();  // Nothing has yet, if no extent came.
     if (!file.matches_source())
@@ -95,10 +103,18 @@ void Committer::commit(IncomingFiles group) {
   if (context_.options.read_back()) {
     each(group, 1, [this](Incoming& file) { file.staged().read_back(context_.helpers.stop.get_token()); });
   }
+
+  const std::lock_guard name_stage(name_stage_);
+  data_stage.unlock();
   each(group, kSerial, [](Incoming& file) { file.staged().publish(); });
   flush_names(group);
   context_.observer.on_flushed(std::chrono::duration<double>(Clock::now() - started).count());
   acknowledge(group);
+  if (const int error = file_system.failure()) {
+    throw system_error(Kind::write_failed, "the job stops, since the destination's disk cannot flush", error);
+  }
+  committing_ -= taken;
+  return true;
 }
 
 // Files that fail a step leave the group.

@@ -34,7 +34,7 @@ class Committer {
  private:
   void on_different(Incoming& existing);
   IncomingFiles next_group();
-  void commit(IncomingFiles group);
+  bool commit_next_group();
   void each(IncomingFiles& group, size_t grain, const std::function<void(Incoming&)>& step);
   void flush_data(IncomingFiles& group);
   void flush_names(IncomingFiles& group);
@@ -44,10 +44,14 @@ class Committer {
   std::mutex mutex_;
   std::condition_variable changed_;
   IncomingFiles waiting_;
-  size_t committing_ = 0;
+  std::atomic<size_t> committing_ = 0;
   bool hurry_ = false;
   bool stopping_ = false;
-  std::thread thread_;
+
+  // One group gets its names while the next has its data flushed.
+  std::mutex data_stage_;
+  std::mutex name_stage_;
+  std::array<std::thread, 2> threads_;
 };
 
 }  // namespace fw
