@@ -3,16 +3,13 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
-#include "client/dial.h"
+#include "client/job.h"
 #include "client/report.h"
 #include "client/send_report.h"
 #include "transfer/sender.h"
 
 namespace fw {
 namespace {
-
-constexpr std::chrono::milliseconds kFirstPause{50};
-constexpr std::chrono::milliseconds kLongestPause{3000};
 
 class Recorder final : public SendObserver {
  public:
@@ -63,71 +60,19 @@ class Recorder final : public SendObserver {
   std::atomic<uint64_t> frames_done_ = 0;
 };
 
-// Decides whether to reconnect, and waits. The time allowed starts again whenever the job gets further.
-class Patience {
- public:
-  Patience(double seconds, Console& console, std::stop_token stop)
-      : seconds_(seconds), console_(console), stop_(std::move(stop)) {}
-
-  void wait_or_give_up(const Error& cause, uint64_t reached) {
-    if (cause.kind() != Kind::peer_lost && cause.kind() != Kind::no_connection) throw Error(cause);
-    if (!furthest_ || reached > *furthest_) {
-      furthest_ = reached;
-      deadline_ =
-          Clock::now() + std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds_));
-      pause_ = kFirstPause;
-      told_.clear();
-    }
-    if (Clock::now() >= deadline_)
-      fail(Kind::peer_lost, "{}; gave up, and the same command resumes", cause.what());
-    if (std::exchange(told_, cause.what()) != cause.what()) {
-      const double left = std::chrono::duration<double>(deadline_ - Clock::now()).count();
-      console_.alarm(fmt::format("{}; reconnecting for up to {}", cause.what(), format_duration(left)));
-    }
-    wait_for(pollfd{-1, 0, 0}, std::min(deadline_, Clock::now() + pause_), stop_);
-    pause_ = std::min(2 * pause_, kLongestPause);
-  }
-
- private:
-  const double seconds_;
-  Console& console_;
-  const std::stop_token stop_;
-  std::optional<uint64_t> furthest_;
-  Deadline deadline_;
-  std::chrono::milliseconds pause_{};
-  std::string told_;
-};
-
-pb::Request request_for(const SendOptions& options) {
-  pb::Request request;
-  request.set_unencrypted(options.unencrypted);
-  request.mutable_options()->set_overwrite(options.overwrite);
-  // A manifest needs the hash of a file that is already there too, and comparing reads it at both ends.
-  request.mutable_options()->set_checksum(options.checksum || options.examine.manifest);
-  request.mutable_options()->set_read_back(options.read_back);
-  request.mutable_options()->set_dry_run(options.dry_run);
-  return request;
-}
-
 // Runs sessions until the job is done, or is given up.
-void persist(const SendOptions& options, const SourceTree& tree, SendJob& job, Dialler& dialler,
-             Console& console, Summary& summary, const std::stop_token& stop) {
+void carry(const SendOptions& options, const SourceTree& tree, SendJob& job, Dialler& dialler,
+           Console& console, Summary& summary, const std::stop_token& stop) {
   RingShape ring = RingShape::for_job(tree.bytes + tree.files * kBlockBytes, options.lanes);
   if (options.dry_run) ring.lanes = 0;
   pb::Request request = request_for(options);
   request.set_total_files(tree.files);
   request.set_total_bytes(tree.bytes);
 
-  for (Patience patience(options.retry_seconds, console, stop);; ++summary.reconnections) {
-    try {
-      return dialler.session(
-          request, ring, [&](Conversation& conversation, LaneSet& lanes) { job.run(conversation, lanes); });
-    } catch (const Error& error) {
-      // A service that was never reached is more likely mistyped than restarting.
-      if (!summary.transport && summary.reconnections == 0 && !dialler.was_put_off()) throw;
-      patience.wait_or_give_up(error, job.progress().bytes_done + job.progress().files_done);
-    }
-  }
+  const auto work = [&](Conversation& conversation, LaneSet& lanes) { job.run(conversation, lanes); };
+  persist([&] { dialler.session(request, ring, work); },
+          [&] { return job.progress().bytes_done + job.progress().files_done; }, options.retry_seconds,
+          dialler, console, summary, stop);
 }
 
 }  // namespace
@@ -143,16 +88,8 @@ void send(const SendOptions& options, Console& console, Summary& summary, const 
   Dialler dialler(remote, load_key(options.key_file), options, console, summary, stop);
   dialler.limit_rate(options.bytes_a_second);
 
-  ScanOptions scan_options = options.scan;
-  ExamineOptions examine = options.examine;
-  if (!examine.hash && (examine.manifest || !options.report_file.empty()))
-    examine.hash = mhl::Algorithm::xxh64;
-  // The receiver writes the chain, with one more link than the source's has.
-  if (examine.manifest)
-    scan_options.selection.excluded.add(fmt::format("**/{}/{}", mhl::kHistoryFolder, mhl::kChainName));
-  if (options.dry_run) examine.manifest = false;
-  const SourceTree tree = scan(options.sources, scan_options, stop);
-  Examiner examiner(tree, examine, stop);
+  const SourceTree tree = scan(options.sources, scan_options_for(options), stop);
+  Examiner examiner(tree, examine_options_for(options), stop);
   if (const std::optional<std::string> refusal = io_uring_refusal())
     summary.warn(problem_with("", {Kind::unsupported, *refusal}));
 
@@ -162,7 +99,7 @@ void send(const SendOptions& options, Console& console, Summary& summary, const 
   std::optional<Error> cause;
   try {
     const Console::Meter meter(console, [&] { return recorder.sample(job.progress()); });
-    persist(options, tree, job, dialler, console, summary, stop);
+    carry(options, tree, job, dialler, console, summary, stop);
   } catch (const Error& error) {
     cause = error;
   }
