@@ -15,9 +15,9 @@ from .options import Options, parse
 from .processes import run
 from .results import Table, Verdict
 from .rig import Rig
-from .sections import emulated, ends, peers, shapes
+from .sections import emulated, ends, peers, probe, rails, shapes
 
-SECTIONS = {"peers": peers, "shapes": shapes, "ends": ends, "lab": emulated}
+SECTIONS = {"peers": peers, "shapes": shapes, "ends": ends, "lab": emulated, "probe": probe, "rails": rails}
 REMOTE_CALL_SECONDS = 3600  # One call can be a slow peer's whole copy.
 
 

@@ -3,11 +3,14 @@
 This shows whether the pipeline keeps a link full. It says nothing about the speed of hardware.
 """
 
+import contextlib
 import json
 import time
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from lab.host import Finished, Word
 from lab.pair import Lab
 
 from .. import workloads
@@ -25,7 +28,7 @@ PORT = 7424
 PATIENCE_SECONDS = 600
 
 
-def _ib_write_bw(lab: Lab, payload_bytes: int) -> Run:
+def ib_write_bw(lab: Lab, payload_bytes: int) -> Run:
     messages = max(5, payload_bytes // MIB)
     program = ("ib_write_bw", "-R", "-F", "--size", MIB, "--iters", messages, "--tx-depth", min(16, messages))
     with lab.b.spawn("stdbuf", "-oL", *program) as server:
@@ -36,19 +39,31 @@ def _ib_write_bw(lab: Lab, payload_bytes: int) -> Run:
     return Run(messages / mebibytes_per_second, messages * MIB, 0, transport="rdma")
 
 
-def _framewire(lab: Lab, rig: Rig, workload: Workload, source: Path, expected: str) -> Run:
+@contextlib.contextmanager
+def serving(lab: Lab, rig: Rig) -> Iterator[Path]:
+    """Runs a service on all of host b's cables, gives host a its key, and yields its volume."""
     state, landing = (Path(lab.b.run("mktemp", "-d", "-p", lab.b.disk).stdout.strip()) for _ in range(2))
-    service, client, key = rig.programs / "framewired", rig.programs / "framewire", lab.a.disk / "client.key"
-    lab.b.run(service, "init", state, "--volume", f"bench={landing}", "--listen", lab.b.address, "--port", PORT,
+    service, key = rig.programs / "framewired", lab.a.disk / "client.key"
+    lab.b.run(service, "init", state, "--volume", f"bench={landing}", "--listen", "0.0.0.0", "--port", PORT,
               "--metrics", "off", "--allow-unencrypted")
     lab.a.call(Path.touch, key, 0o600)
     lab.a.call(Path.write_text, key, lab.b.call(Path.read_text, state / "client.key"))
-    lab.a.run(client, "--version")  # Loads the program over the slow shared folder.
+    lab.a.run(rig.programs / "framewire", "--version")  # Loads the program over the slow shared folder.
     with lab.b.spawn(service, "--config", state / "framewired.toml") as server:
         server.wait_for_output("listening on")
+        yield landing
+
+
+def client(lab: Lab, rig: Rig, command: str, *arguments: Word) -> Finished:
+    return lab.a.run(rig.programs / "framewire", command, "--json", "--transport", "rdma", "--key",
+                     lab.a.disk / "client.key", *arguments, f"fw://{lab.b.address}:{PORT}/bench/",
+                     timeout=PATIENCE_SECONDS)
+
+
+def send(lab: Lab, rig: Rig, workload: Workload, source: Path, expected: str, *flags: str) -> Run:
+    with serving(lab, rig) as landing:
         started = time.perf_counter()
-        sent = lab.a.run(client, "send", "--json", "--transport", "rdma", "--key", key, *rig.send_flags, source,
-                         f"fw://{lab.b.address}:{PORT}/bench/", timeout=PATIENCE_SECONDS)
+        sent = client(lab, rig, "send", *rig.send_flags, *flags, source)
         seconds = time.perf_counter() - started
     if lab.b.call(workloads.fingerprint, landing / source.name) != expected:
         raise Failure("the copy differs from the source")
@@ -64,11 +79,11 @@ def measure(table: Table, rig: Rig, options: Options) -> None:
     sources = [workloads.make(workload, rig.work) for workload in chosen]
     with Lab() as lab:
         lab.shape(LINK)
-        attempts = [(table.row("link", "ib_write_bw"), partial(_ib_write_bw, lab, payload_bytes // 2))]
+        attempts = [(table.row("link", "ib_write_bw"), partial(ib_write_bw, lab, payload_bytes // 2))]
         for workload, source in zip(chosen, sources):
             lab.a.run("cp", "-r", source, lab.a.disk)
             attempts.append((table.row(workload.name, "framewire"), partial(
-                _framewire, lab, rig, workload, lab.a.disk / source.name, workloads.fingerprint(source))))
+                send, lab, rig, workload, lab.a.disk / source.name, workloads.fingerprint(source))))
         lab.a.run("sync")
         for row, attempt in attempts * options.rounds:
             record(row, attempt)
