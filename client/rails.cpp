@@ -121,6 +121,12 @@ std::string Rails::connect(const Address& service, GrantedLanes& lanes) {
   std::vector<Live> rails = scout(candidates(grant, service), lanes, why_not);
   spread(rails, lanes);
   record(rails);
+  for (const std::string& port : chosen_ports_) {
+    const auto leaves_by_it = [&](const Live& rail) { return rail.use.port == port; };
+    if (lanes.links.size() > rails.size() && std::none_of(rails.begin(), rails.end(), leaves_by_it))
+      summary_.warn(problem_with(
+          "", {Kind::no_connection, "going on without " + port + ", which reached no port of the service"}));
+  }
   return why_not;
 }
 
@@ -138,14 +144,13 @@ std::vector<Rails::Live> Rails::scout(const std::vector<Address>& addresses, Gra
     });
     hopeful += !silent_.contains(address.host());
   }
-  const bool named = !routing_.rails.empty();
   race.await_winner(began + (hopeful > 0 || required() ? kFullWait : kGlance));
   // The first to connect shows how long a sound rail takes on this host.
   const Clock::duration pace = Clock::now() - began;
   if (race.await_winner(Clock::now())) {
+    const bool named = !chosen_hosts_.empty() && proven_.empty();
     const bool expects_more = hopeful > 1 && local_ports_ > 1;
-    race.await_all(named && proven_.empty() ? began + kFullWait
-                                            : Clock::now() + pace + (expects_more ? kGrace : kGlance));
+    race.await_all(named ? began + kFullWait : Clock::now() + pace + (expects_more ? kGrace : kGlance));
   }
 
   auto entrants = race.finish();

@@ -57,6 +57,7 @@ def test_lanes_are_dealt_over_ports_and_rail_chooses(railed, lab):
     outcome = send().expect(0)
     assert rails(outcome) == [("rxe0:1", "rxe0:1", 2, False)]
     assert f"without the rail to {lab.b.addresses[1]}" in outcome.stderr
+    assert "without rxe1:1" in send("--rail", "rxe0,rxe1").expect(0).report["warnings"][0]["message"]
 
 
 # On the first cable the command channel goes too. Soft-iWARP never notices a cut by itself.

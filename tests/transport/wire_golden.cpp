@@ -35,6 +35,9 @@ int main() {
                   "01020304 85060708 00100000 a0a1a2a3a4a5a6a7a8a9aaabacadaeaf");
   good &= matches("trailer", Trailer{0xff000, 0x100, kSixteen},
                   "000ff000 00000100 a0a1a2a3a4a5a6a7a8a9aaabacadaeaf");
+  good &= matches("welcome", Welcome{.key = 0xdeadbeef, .address = 0xf1f2f3f4f5f6f7f8},
+                  "46574c4e deadbeef f1f2f3f4f5f6f7f8");
+  good &= matches("presence", Presence{}, "46574c4e");
   good &= matches("nonce", Nonce{7, 0x8102030405060708}, "00000007 8102030405060708");
   return good ? 0 : 1;
 }

@@ -31,8 +31,9 @@ struct RequestId {
 };
 
 [[noreturn]] void fail_to_make(std::string_view what) {
+  const bool out_of_memory = errno == ENOMEM || errno == EPERM;
   const Error cause = system_error(Kind::no_connection, what);
-  if (errno != ENOMEM && errno != EPERM) throw Error(cause);
+  if (!out_of_memory) throw Error(cause);
   fail(cause.kind(), "{}; {}", cause.what(), memlock_advice(kQueueBytes));
 }
 
