@@ -187,6 +187,7 @@ def test_nothing_is_written_through_a_link(site, link):
     site.send("shot", to="elsewhere").expect(0)
 
 
+@pytest.mark.unsanitized  # A kill can strike the leak checker, which runs as the program exits.
 @on_lanes("tcp", "sim")
 @pytest.mark.parametrize("kills", [10, pytest.param(200, marks=pytest.mark.long)])
 def test_kills_of_either_end_at_random_moments(site, kills):
