@@ -71,3 +71,10 @@ Problem problem_with(std::string file, const Error& error) {
 }
 
 }  // namespace fw
+
+#ifdef __SANITIZE_THREAD__
+// Copies of an Error share their text, under a count that libstdc++ keeps out of the sanitizer's sight.
+extern "C" const char* __tsan_default_suppressions() {
+  return "race:std::runtime_error::\n";
+}
+#endif
