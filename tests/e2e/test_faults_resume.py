@@ -196,7 +196,8 @@ def test_kills_of_either_end_at_random_moments(site, kills):
     started = time.monotonic()
     site.send("shot").expect(0)
     job_seconds = time.monotonic() - started
-    # A kill counts only if it cut a job short. Up to three fall on one destination before it is finished.
+    # A kill counts only if it cut a job short, and the time allowed adapts so that about one in five comes too late.
+    # Up to three fall on one destination before it is finished.
     while kills > 0:
         shutil.rmtree(site.destination)
         for _ in range(dice.randint(1, 3)):
@@ -213,9 +214,11 @@ def test_kills_of_either_end_at_random_moments(site, kills):
             assert outcome.status in (0, 3, -signal.SIGKILL), outcome
             if outcome.status == 0:
                 site.assert_all_landed()
+                job_seconds *= 0.8
                 break
             landed = site.assert_nothing_wrong_landed()
             assert not outcome.report or sum(outcome.files[:2]) <= len(landed)
             kills -= 1
+            job_seconds *= 1.05
         site.send("shot").expect(0)
         site.assert_all_landed()
