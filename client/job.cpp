@@ -53,6 +53,7 @@ pb::Request request_for(const SendOptions& options) {
   request.mutable_options()->set_checksum(options.checksum || options.examine.manifest);
   request.mutable_options()->set_read_back(options.read_back);
   request.mutable_options()->set_dry_run(options.dry_run);
+  request.mutable_options()->set_shard(options.shard.has_value());
   return request;
 }
 

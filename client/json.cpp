@@ -83,6 +83,7 @@ std::string Summary::json() const {
                                {"lanes", rail.lanes},
                                {"lost", rail.lost}});
   }
+  if (shard) object["shard"] = {{"number", shard->number}, {"count", shard->count}};
   object["frames_sent"] = frames_sent;
   for (const mhl::Sealed::Generation& generation : generations) {
     object["manifests"].push_back(

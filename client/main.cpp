@@ -95,6 +95,24 @@ void add_checks(CLI::App& send, SendOptions& options) {
       "Do not look at frames' headers");
 }
 
+void add_shard(CLI::App& send, SendOptions& options) {
+  const auto set_shard = [&send, &options](const std::string& text) {
+    if (send.count("--mhl") + send.count("--report") > 0) {
+      throw CLI::ValidationError(
+          "--mhl and --report describe the whole, and a shard is a part; when all shards are done, give them "
+          "to the same command without --shard");
+    }
+    try {
+      options.shard = Shard::parse(text);
+    } catch (const Error& error) {
+      throw CLI::ValidationError(error.what());
+    }
+  };
+  send.add_option_function<std::string>("--shard", set_shard,
+                                        "Send only share K of N, from 1; slurm takes this task's place")
+      ->type_name("K/N|slurm");
+}
+
 CLI::App* add_inspect(CLI::App& app, InspectOptions& options, std::string& list, Output& output) {
   CLI::App* inspect = app.add_subcommand("inspect", "Describe sequences, and find gaps and damaged frames");
   inspect->add_option("SOURCE", options.sources, "Files, folders and patterns such as shot.%04d.exr")
@@ -146,6 +164,7 @@ CLI::App* add_send(CLI::App& app, SendOptions& options, std::string& list, Outpu
       ->type_name("RATE");
   add_selection(*send, options.scan.selection, list, options.report_file);
   add_checks(*send, options);
+  add_shard(*send, options);
   add_output(*send, output);
   send->callback([&options, &list] {
     if (options.sources.size() < 2 && list.empty())

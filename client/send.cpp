@@ -81,6 +81,7 @@ void send(const SendOptions& options, Console& console, Summary& summary, const 
   summary.encrypted = !options.unencrypted;
   summary.dry_run = options.dry_run;
   summary.strict = options.strict;
+  summary.shard = options.shard;
   const Remote remote = Remote::parse(options.destination);
   if (remote.volume.empty())
     fail(Kind::usage, "'{}' names no volume; write fw://HOST[:PORT]/VOLUME/FOLDER", options.destination);
@@ -88,7 +89,8 @@ void send(const SendOptions& options, Console& console, Summary& summary, const 
   Dialler dialler(remote, load_key(options.key_file), options, console, summary, stop);
   dialler.limit_rate(options.bytes_a_second);
 
-  const SourceTree tree = scan(options.sources, scan_options_for(options), stop);
+  SourceTree tree = scan(options.sources, scan_options_for(options), stop);
+  if (options.shard) keep_share(tree, *options.shard);
   Examiner examiner(tree, examine_options_for(options), stop);
   if (const std::optional<std::string> refusal = io_uring_refusal())
     summary.warn(problem_with("", {Kind::unsupported, *refusal}));

@@ -3,6 +3,7 @@
 
 #include "client/summary.h"
 #include "transfer/examiner.h"
+#include "transfer/shard.h"
 
 namespace fw {
 
@@ -20,6 +21,7 @@ struct SendOptions : Routing {
   bool ignore_space = false;
   bool strict = false;
   std::string report_file;
+  std::optional<Shard> shard;
   ScanOptions scan;
   ExamineOptions examine;
 };

@@ -36,6 +36,11 @@ std::string Summary::text() const {
         settled < total ? fmt::format(", {} not sent", count_of(total - settled, "file")) : "";
     text +=
         fmt::format("\nNOT COMPLETE: {}{}. Keep the source.", count_of(errors().size(), "error"), unreached);
+  } else if (shard && !dry_run) {
+    text += fmt::format(
+        "\nShard {} of {} is on the far disk, verified and flushed. Keep the source until the same command "
+        "without --shard has checked the whole.",
+        shard->number, shard->count);
   } else if (!dry_run) {
     text += "\nEverything is on the far disk, verified and flushed.";
   }

@@ -6,6 +6,7 @@
 #include "client/problem_log.h"
 #include "client/routing.h"
 #include "media/mhl/seal.h"
+#include "transfer/shard.h"
 #include "transfer/stalls.h"
 
 namespace fw {
@@ -22,6 +23,7 @@ class Summary : public ProblemLog {
   std::vector<RailUse> rails;
   bool encrypted = true;
   bool dry_run = false;
+  std::optional<Shard> shard;
   uint64_t sent = 0;
   uint64_t skipped = 0;
   uint64_t failed = 0;

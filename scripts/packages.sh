@@ -23,6 +23,7 @@ lint_packages=(clang-format clang-tidy shellcheck flake8 mypy libgtest-dev libgm
 test_packages=(
   xxhash libxml2-utils
   python3-pytest rdmacm-utils openssl tcpdump g++-powerpc-linux-gnu qemu-user
+  slurmctld slurmd slurm-client munge procps
 )
 
 need() {

@@ -182,7 +182,7 @@ void Destination::flush_parents(WorkPool& pool) {
   flush_each({parents.begin(), parents.end()}, pool, nullptr);
 }
 
-int Destination::finish(uint64_t job_files, WorkPool& pool) {
+int Destination::finish(uint64_t job_files, bool shared, WorkPool& pool) {
   flush_parents(pool);
   // Children come first, since a parent's mode may shut us out of them.
   std::vector<std::string> paths;
@@ -191,11 +191,13 @@ int Destination::finish(uint64_t job_files, WorkPool& pool) {
   }
   int refused = 0;
   flush_each(paths, pool, [&](const std::string& rooted, Folder& folder) {
-    const Visit& visit = visited_.at(rooted);
+    Visit& visit = visited_.at(rooted);
     const uint64_t listing_bytes =
         visit.fresh ? UINT64_MAX : state_of(folder.fd()).value_or(FileState{}).size;
-    if (listing_bytes <= kAlwaysSweptBytes + job_files * kSweptBytesPerFile) folder.remove_all_abandoned();
+    if (!shared && listing_bytes <= kAlwaysSweptBytes + job_files * kSweptBytesPerFile)
+      folder.remove_all_abandoned();
     if (!visit.attributes) return;
+    if (shared) visit.attributes->mode |= S_IRWXU;
     if (const int error = apply(folder.fd(), *visit.attributes)) refused = error;
   });
   return refused;

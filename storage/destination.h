@@ -55,7 +55,9 @@ class Destination {
 
   // Clears abandoned work, gives folders their attributes and flushes them. Returns an errno if some
   // attribute was refused. `job_files` bounds how large a folder is worth searching.
-  int finish(uint64_t job_files, WorkPool& pool);
+  // If the folders are `shared` with other shards they stay writable, and nothing is cleared: a killed shard
+  // resumes from its hidden files, and a live one's locks may not show on this host.
+  int finish(uint64_t job_files, bool shared, WorkPool& pool);
 
  private:
   struct Visit {

@@ -16,5 +16,6 @@ framewire_layer(transfer
   pace.cpp stalls.cpp)
 add_dependencies(fw_transfer fw_messages)
 target_sources(fw_transfer PRIVATE probe.cpp probe_lane.cpp)
+target_sources(fw_transfer PRIVATE shard.cpp)
 target_include_directories(fw_transfer SYSTEM PUBLIC ${generated})
 target_link_libraries(fw_transfer PUBLIC fw_media fw_transport protobuf::libprotobuf-lite)

@@ -88,7 +88,8 @@ class Receiver {
     stop();
     if (!context_.options.dry_run()) {
       WorkPool flushers(8);
-      files_.warn_of_refused_attributes(context_.destination.finish(planner_.entries_planned(), flushers));
+      files_.warn_of_refused_attributes(
+          context_.destination.finish(planner_.entries_planned(), context_.options.shard(), flushers));
     }
     pb::Message closing;
     pb::Tally& tally = *closing.mutable_tally() = files_.tally();
