@@ -224,6 +224,7 @@ void Rails::record(const std::vector<Live>& rails) {
   }
   if (used.size() == known || rails.size() < 2) return;
   std::vector<std::string> names;
+  names.reserve(rails.size());
   for (const Live& rail : rails) names.push_back(describe(rail.use));
   console_.note(fmt::format("using {} rails: {}", names.size(), fmt::join(names, ", ")));
 }
