@@ -3,6 +3,58 @@
 #include <pthread.h>
 
 namespace fw {
+namespace {
+
+// For each reason to wait, how many of a job's lanes have it.
+using Reasons = std::array<std::atomic<int>, std::tuple_size_v<decltype(StallTimes::seconds)>>;
+
+// A lane with nothing in hand waits for whatever holds up the lanes that have the work.
+class Teammate final : public LaneWork {
+ public:
+  Teammate(LaneThread& thread, std::unique_ptr<LaneWork> work, std::shared_ptr<Reasons> reasons)
+      : thread_(thread), work_(std::move(work)), reasons_(std::move(reasons)) {
+    ++lanes_with(own_);
+  }
+
+  bool step() override {
+    if (work_->step()) return true;
+    const Stall now = thread_.turn().due() != kNever ? Stall::cap : work_->waits_for();
+    if (now != own_) {
+      --lanes_with(std::exchange(own_, now));
+      ++lanes_with(now);
+    }
+    before_sleep_ = shared_reason();
+    return false;
+  }
+
+  // The others may have had no work when this lane fell asleep, or have finished by now.
+  Stall waits_for() const override {
+    const Stall now = shared_reason();
+    return now == own_ ? before_sleep_ : now;
+  }
+
+  pollfd watch_disk() const override { return work_->watch_disk(); }
+  uint32_t slots_at_disk() const override { return work_->slots_at_disk(); }
+
+ private:
+  std::atomic<int>& lanes_with(Stall stall) const { return reasons_->at(static_cast<size_t>(stall)); }
+
+  Stall shared_reason() const {
+    if (own_ == Stall::disk) return own_;
+    for (const Stall stall : {Stall::cap, Stall::disk, Stall::peer}) {
+      if (lanes_with(stall) > 0) return stall;
+    }
+    return own_;
+  }
+
+  LaneThread& thread_;
+  const std::unique_ptr<LaneWork> work_;
+  const std::shared_ptr<Reasons> reasons_;
+  Stall own_ = Stall::idle;
+  Stall before_sleep_ = Stall::idle;
+};
+
+}  // namespace
 
 LaneThread::LaneThread(LaneSet& set, uint32_t number, Conversation& conversation, WorkPool& pool,
                        MakeWork make_work)
@@ -61,7 +113,7 @@ void LaneThread::run(const std::stop_token& stop, const MakeWork& make_work) {
     watched = {wakeup_.watch(), work->watch_disk()};
     link_->watch(watched);
     wait_for(watched, std::min(turn_.due(), stopwatch.next_reading()));
-    stopwatch.spent_on(turn_.due() != kNever ? Stall::cap : work->waits_for());
+    stopwatch.spent_on(work->waits_for());
     if (watched[0].revents != 0) wakeup_.clear();
   }
   publish(stopwatch.read(), 0);
@@ -89,8 +141,11 @@ void Crew::start(LaneSet& set, Conversation& conversation, const LaneThread::Mak
       times.seconds.at(index) = static_cast<double>(theirs.microseconds(index)) / std::micro::den;
     gauges->stalls->add_theirs(times);
   };
+  const auto make_teammate = [make_work, reasons = std::make_shared<Reasons>()](LaneThread& thread) {
+    return std::make_unique<Teammate>(thread, make_work(thread), reasons);
+  };
   for (uint32_t number = 0; number < set.links.size(); ++number) {
-    lanes_.emplace_back(set, number, conversation, helpers_.quick, make_work);
+    lanes_.emplace_back(set, number, conversation, helpers_.quick, make_teammate);
   }
 }
 
