@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-framewire_layer(client
+framewire_layer(client browse.cpp
   console.cpp dial.cpp inspect.cpp json.cpp problem_log.cpp remote.cpp report.cpp send.cpp send_report.cpp
   summary.cpp survey.cpp verify.cpp)
 target_sources(fw_client PRIVATE job.cpp)

@@ -3,9 +3,11 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "client/browse.h"
 #include "client/inspect.h"
 #include "client/summary.h"
 #include "client/verify.h"
+#include "transfer/job_record.h"
 
 namespace fw {
 namespace {
@@ -112,6 +114,44 @@ std::string Inspection::json() const {
               {"problems", json_of(problems)},   {"seconds", seconds()},
               {"warnings", json_of(warnings())}, {"errors", json_of(errors())}}
              .dump() +
+         '\n';
+}
+
+std::string Listing::json() const {
+  Json object{{"status", exit_status()}};
+  for (const char* list : {"volumes", "sequences", "files", "folders", "links"}) object[list] = Json::array();
+  for (const pb::Answer::VolumeRights& volume : volumes) {
+    object["volumes"].push_back(
+        {{"name", lossless_utf8(volume.name())}, {"read", volume.read()}, {"write", volume.write()}});
+  }
+  for (const Clip& clip : clips) {
+    const std::vector<media::Frame>& frames = clip.sequence.frames;
+    Json missing = Json::array();
+    for (const media::Span& span : clip.missing) missing.push_back({span.first, span.last});
+    object["sequences"].push_back({{"pattern", lossless_utf8(clip.sequence.shape.pattern())},
+                                   {"first", frames.front().number},
+                                   {"last", frames.back().number},
+                                   {"count", frames.size()},
+                                   {"missing", std::move(missing)},
+                                   {"bytes", clip.bytes},
+                                   {"mtime", clip.mtime}});
+  }
+  for (const OfferedEntry& entry : others) {
+    const bool file = entry.type() == OfferedEntry::FILE;
+    const bool link = entry.type() == OfferedEntry::LINK;
+    Json one{{"name", lossless_utf8(entry.name())}, {"mtime", entry.mtime_seconds()}};
+    if (file) one["bytes"] = entry.size();
+    if (link) one["target"] = lossless_utf8(entry.link_target());
+    object[file ? "files" : link ? "links" : "folders"].push_back(std::move(one));
+  }
+  object["errors"] = json_of(errors());
+  return object.dump() + '\n';
+}
+
+std::string JobList::json() const {
+  Json list = Json::array();
+  for (const pb::JobRecord& job : jobs) list.push_back(Json::parse(job_as_json(job)));
+  return Json{{"status", exit_status()}, {"jobs", std::move(list)}, {"errors", json_of(errors())}}.dump() +
          '\n';
 }
 

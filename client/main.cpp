@@ -4,6 +4,7 @@
 
 #include "base/signals.h"
 #include "base/units.h"
+#include "client/browse.h"
 #include "client/doctor.h"
 #include "client/inspect.h"
 #include "client/probe.h"
@@ -121,6 +122,28 @@ CLI::App* add_inspect(CLI::App& app, InspectOptions& options, std::string& list,
   inspect->add_flag("--deep", options.deep, "Also decode every frame");
   inspect->add_flag("--json", output.json, "Print the result as one JSON object");
   return inspect;
+}
+
+CLI::App* add_browsing(CLI::App* command, BrowseOptions& options, Output& output) {
+  command->add_option("ADDRESS", options.address, "fw://HOST[:PORT], and perhaps /VOLUME/FOLDER")
+      ->type_name("")
+      ->required();
+  command->add_option("--key", options.key_file, "The key, as for send")->type_name("FILE");
+  command->add_flag("--json", output.json, "Print the result as one JSON object");
+  return command;
+}
+
+CLI::App* add_ls(CLI::App& app, BrowseOptions& options, Output& output) {
+  return add_browsing(app.add_subcommand("ls", "List a service's volumes, or a folder as sequences"), options,
+                      output);
+}
+
+CLI::App* add_jobs(CLI::App& app, BrowseOptions& options, Output& output) {
+  CLI::App* jobs = app.add_subcommand("jobs", "Show what a service is doing, and what it has done");
+  jobs->add_option("--last", options.past_jobs, "How many past jobs to show")
+      ->type_name("N")
+      ->capture_default_str();
+  return add_browsing(jobs, options, output);
 }
 
 CLI::App* add_verify(CLI::App& app, std::string& folder, Output& output) {
@@ -259,6 +282,9 @@ int run(int count, char** arguments) {
   std::string list;
   std::string verify_folder;
   add_send(app, send_options, list, output);
+  BrowseOptions browse_options;
+  const CLI::App* listing_files = add_ls(app, browse_options, output);
+  const CLI::App* listing_jobs = add_jobs(app, browse_options, output);
   const CLI::App* inspecting = add_inspect(app, inspect_options, list, output);
   const CLI::App* verifying = add_verify(app, verify_folder, output);
   ProbeOptions probe_options;
@@ -283,6 +309,14 @@ int run(int count, char** arguments) {
     return report<Diagnosis>(output, [&](Console&, Diagnosis& diagnosis) {
       diagnose(doctor_options, diagnosis, stop.get_token());
     });
+  }
+  if (listing_files->parsed()) {
+    return report<Listing>(
+        output, [&](Console&, Listing& listing) { list_files(browse_options, listing, stop.get_token()); });
+  }
+  if (listing_jobs->parsed()) {
+    return report<JobList>(
+        output, [&](Console&, JobList& jobs) { list_jobs(browse_options, jobs, stop.get_token()); });
   }
   if (inspecting->parsed()) {
     return report<Inspection>(output, [&](Console& console, Inspection& inspection) {

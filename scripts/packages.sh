@@ -5,6 +5,7 @@ build_packages=(
   g++ cmake ninja-build pkgconf
   librdmacm-dev libibverbs-dev ibverbs-providers liburing-dev libnuma-dev
   libssl-dev libxxhash-dev libprotobuf-dev protobuf-compiler libsqlite3-dev prometheus-cpp-dev
+  libcivetweb-dev libsystemd-dev
   libcli11-dev libtomlplusplus-dev nlohmann-json3-dev libfmt-dev libspdlog-dev
   libopenimageio-dev openimageio-tools libopenexr-dev libexpat1-dev
 )
@@ -21,6 +22,7 @@ lab_packages=(
 lint_packages=(clang-format clang-tidy shellcheck flake8 mypy libgtest-dev libgmock-dev librapidcheck-dev)
 
 test_packages=(
+  prometheus systemd
   xxhash libxml2-utils
   python3-pytest rdmacm-utils openssl tcpdump g++-powerpc-linux-gnu qemu-user
   slurmctld slurmd slurm-client munge procps

@@ -3,63 +3,220 @@
 namespace fw {
 namespace {
 
-constexpr size_t kMostJobs = 8;
-constexpr std::chrono::milliseconds kClientCheckInterval{250};
+using namespace std::chrono_literals;
+
+constexpr auto kClientCheckInterval = 250ms;
+constexpr auto kQueueNoticeInterval = 5s;
+
+// A job that has not moved for this long has no share of the disk kept for it, and is not waited for at a
+// stop.
+constexpr auto kStillness = 2s;
+
+// Comparing one huge file, or flushing it, moves nothing for minutes.
+constexpr int kPatienceWithExcuse = 60;
+
+// A job that takes longer than this to leave is stuck in a disk, and is no reason to spare the next.
+constexpr auto kLeavingTime = 5s;
+
+// The parcels at the disk when jobs compete: more than any default ring has. A disk serves requests, so
+// equal depths are equal shares.
+constexpr uint32_t kSharedDiskDepth = 128;
+
+// Two at the disk and two on the wire.
+constexpr uint32_t kSlotsInACrowd = 4;
+
+// Half of the descriptors are kept back in equal parts, at least this large, for every job that may come.
+// Small files go at the speed of their window, so a job also gets most of what is left of the other half.
+constexpr size_t kFewestDescriptors = 48;
+constexpr size_t kMostUsefulDescriptors = 17'000;
+
+constexpr size_t descriptors_of_lanes(uint32_t lanes) {
+  return 4 + size_t{6} * lanes;
+}
+
+uint64_t left_of(uint64_t budget, uint64_t used) {
+  return budget - std::min(budget, used);
+}
+
+Error stopping() {
+  return {Kind::peer_lost, "the service is stopping"};
+}
 
 }  // namespace
 
-// One share of descriptors is left for connections and the ledger.
-Admission::Admission()
-    : descriptors_for_a_job_(raise_descriptor_limit() / (kMostJobs + 1)),
-      pinning_budget_(pinning_limit().value_or(UINT64_MAX)) {}
-
 Admission::Place::Place(Admission& admission, Claim claim, Conversation& conversation)
-    : admission_(admission), claim_(std::move(claim)), conversation_(conversation) {
-  try {
-    wait();
-  } catch (...) {
-    leave();
-    throw;
-  }
-}
-
-void Admission::Place::wait() {
-  std::unique_lock lock(admission_.mutex_);
+    : admission_(admission),
+      claim_(std::move(claim)),
+      conversation_(conversation),
+      gauges_(std::make_shared<Gauges>(0, std::make_shared<StallSheet>(), &admission.rate_cap_)) {
+  const std::lock_guard lock(admission_.mutex_);
   for (const Place* other : admission_.places_) {
-    if (other->claim_.job == claim_.job)
-      other->conversation_.interrupt({Kind::peer_lost, "the client has reconnected"});
+    if (other->claim_.job != claim_.job) continue;
+    other->conversation_.interrupt({Kind::peer_lost, "the client has reconnected"});
+    ++earlier_sessions_;
   }
   admission_.places_.push_back(this);
-  for (bool told = false;
-       !admission_.left_.wait_for(lock, kClientCheckInterval, [this] { return has_turn(); });) {
-    if (!std::exchange(told, true)) {
+  admission_.admit();
+}
+
+Admission::Place::~Place() {
+  const std::lock_guard lock(admission_.mutex_);
+  std::list<Place*>& places = admission_.places_;
+  for (auto later = places.erase(std::find(places.begin(), places.end(), this)); later != places.end();
+       ++later) {
+    if ((*later)->claim_.job == claim_.job) --(*later)->earlier_sessions_;
+  }
+  if (running_) {
+    --admission_.running_;
+    admission_.memory_ -= ring_.bytes() * claim_.copies;
+    admission_.pinned_ -= claim_.pinned ? ring_.bytes() : 0;
+    admission_.spare_descriptors_ += spare_descriptors_;
+  }
+  admission_.admit();
+}
+
+void Admission::Place::await_turn() {
+  std::unique_lock lock(admission_.mutex_);
+  size_t told = 0;
+  Deadline next_notice;
+  while (!admission_.admitted_.wait_for(lock, kClientCheckInterval,
+                                        [this] { return running_ || admission_.closed_; })) {
+    const std::list<Place*>& places = admission_.places_;
+    const size_t ahead =
+        admission_.running_ + std::count_if(places.begin(), std::find(places.begin(), places.end(), this),
+                                            [](const Place* place) { return !place->running_; });
+    if (Clock::now() >= next_notice && std::exchange(told, ahead) != ahead) {
+      next_notice = Clock::now() + kQueueNoticeInterval;
       pb::Message message;
-      message.set_queued_behind(admission_.places_.size() - 1);
+      message.set_queued_behind(ahead);
       conversation_.send(message);
     }
     const pb::Message early = conversation_.receive(Clock::now());
     if (early.body_case() != pb::Message::BODY_NOT_SET) Conversation::refuse(early);
   }
-  running_ = true;
-  admission_.left_.notify_all();
+  if (!running_) throw stopping();
 }
 
-bool Admission::Place::has_turn() const {
-  size_t jobs = 0;
-  uint64_t pinned = 0;
-  for (const Place* place : admission_.places_) {
-    ++jobs;
-    pinned += place->claim_.pinned ? place->claim_.ring.bytes() : 0;
-    if (place == this) break;
-    if (!place->running_ || place->claim_.job == claim_.job) return false;
+bool Admission::Place::is_stalled(Clock::duration patience) const {
+  const Deadline now = Clock::now();
+  const bool excused = gauges_->stalls->last_excused() > now - patience;
+  return now - last_progress_.load() > patience * (excused ? kPatienceWithExcuse : 1);
+}
+
+Admission::Admission(const Limits& limits, size_t descriptors)
+    : descriptors_(descriptors),
+      pinning_budget_(pinning_limit().value_or(UINT64_MAX)),
+      spare_descriptors_(descriptors / 2) {
+  set_limits(limits);
+}
+
+void Admission::set_limits(const Limits& limits) {
+  const std::lock_guard lock(mutex_);
+  limits_ = limits;
+  rate_cap_.set(limits.bytes_a_second);
+  admit();
+}
+
+void Admission::review() {
+  const std::lock_guard lock(mutex_);
+  share_disk();
+  turn_out_stalled();
+}
+
+void Admission::close() {
+  const std::lock_guard lock(mutex_);
+  closed_ = true;
+  admitted_.notify_all();
+}
+
+Admission::Load Admission::load() {
+  const std::lock_guard lock(mutex_);
+  Load load{running_, places_.size() - running_, memory_};
+  for (const Place* place : places_) {
+    load.slots += uint64_t{place->ring_.lanes} * place->ring_.slots;
+    load.slots_at_disk += place->gauges_->slots_at_disk;
   }
-  return jobs <= kMostJobs && pinned <= admission_.pinning_budget_;
+  return load;
 }
 
-void Admission::Place::leave() {
-  const std::lock_guard lock(admission_.mutex_);
-  admission_.places_.remove(this);
-  admission_.left_.notify_all();
+void Admission::admit() {
+  while (!closed_ && running_ < most_jobs()) {
+    Place* place = next_in_line();
+    const std::optional<RingShape> ring = place != nullptr ? ring_for(place->claim_) : std::nullopt;
+    if (!ring) break;
+    place->running_ = true;
+    place->ring_ = *ring;
+    place->note_progress();
+    place->spare_descriptors_ = std::min(kMostUsefulDescriptors, spare_descriptors_ * 3 / 4);
+    place->descriptors_ = left_of(descriptors_ / 2 / most_jobs() + place->spare_descriptors_,
+                                  descriptors_of_lanes(ring->lanes));
+    ++running_;
+    memory_ += ring->bytes() * place->claim_.copies;
+    pinned_ += place->claim_.pinned ? ring->bytes() : 0;
+    spare_descriptors_ -= place->spare_descriptors_;
+    admitted_.notify_all();
+  }
+  share_disk();
+}
+
+// The key with the fewest jobs running goes first, so that a render farm cannot bury one operator.
+Admission::Place* Admission::next_in_line() const {
+  std::map<std::string_view, size_t> running;
+  for (const Place* place : places_) running[place->claim_.key_name] += place->running_ ? 1 : 0;
+  Place* next = nullptr;
+  for (Place* place : places_) {
+    if (place->running_ || place->earlier_sessions_ > 0) continue;
+    if (next == nullptr || running[place->claim_.key_name] < running[next->claim_.key_name]) next = place;
+  }
+  return next;
+}
+
+// A job that is alone may have the whole budget. Any other leaves half of what is free to those after it.
+std::optional<RingShape> Admission::ring_for(const Claim& claim) const {
+  RingShape ring = claim.ring;
+  const uint64_t room = std::min(left_of(limits_.memory, memory_) / claim.copies,
+                                 claim.pinned ? left_of(pinning_budget_, pinned_) : UINT64_MAX);
+  if (running_ == 0 || ring.lanes == 0) return ring.within(room);
+  const uint32_t share = 2 * kSharedDiskDepth / (moving_jobs() + 1) / ring.lanes;
+  if (moving_jobs() > 0) ring.slots = std::min(ring.slots, std::max(kSlotsInACrowd, share));
+  const uint64_t least = RingShape{1, std::min(ring.slots, kSlotsInACrowd)}.bytes();
+  return room < least ? std::nullopt : ring.within(std::max(least, room / 2));
+}
+
+size_t Admission::most_jobs() const {
+  return std::clamp<size_t>(descriptors_ / 2 / kFewestDescriptors, 1, limits_.jobs);
+}
+
+size_t Admission::moving_jobs() const {
+  return std::count_if(places_.begin(), places_.end(),
+                       [since = Clock::now() - kStillness](const Place* place) {
+                         return place->running_ && place->last_progress_.load() > since;
+                       });
+}
+
+void Admission::share_disk() {
+  const size_t moving = moving_jobs();
+  for (const Place* place : places_)
+    place->gauges_->pace.disk_depth = moving > 1 ? kSharedDiskDepth / moving : UINT32_MAX;
+}
+
+// Such a client loses little: it reconnects, queues and resumes.
+void Admission::turn_out_stalled() {
+  auto wanted = closed_ ? std::ssize(places_) : 0;
+  for (const Place* place : places_) {
+    if (!place->running_ && place->earlier_sessions_ == 0) ++wanted;
+    if (place->turned_out_ && Clock::now() - *place->turned_out_ < kLeavingTime) --wanted;
+  }
+  for (Place* place : places_) {
+    if (wanted <= 0) return;
+    if (!place->running_ || place->turned_out_ || !place->is_stalled(closed_ ? kStillness : limits_.stall))
+      continue;
+    place->conversation_.interrupt(
+        closed_ ? stopping()
+                : Error(Kind::peer_lost, "the job stood still while others waited, and has lost its place"));
+    place->turned_out_ = Clock::now();
+    --wanted;
+  }
 }
 
 }  // namespace fw

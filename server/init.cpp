@@ -11,17 +11,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void write_new(const fs::path& path, std::string text, mode_t mode) {
-  const std::string what = "cannot write " + path.native();
-  const Fd file(
-      check(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode), Kind::write_failed, what));
-  if (const int error =
-          DiskRequest::write(file.get(), {reinterpret_cast<uint8_t*>(text.data()), text.size()}, 0).run()) {
-    throw system_error(Kind::write_failed, what, error);
-  }
-  check(fsync(file.get()), Kind::write_failed, what);
-}
-
 void add_volume(Config& config, const std::string& argument) {
   const size_t equals = argument.find('=');
   if (equals == std::string::npos) fail(Kind::usage, "--volume takes NAME=PATH, not '{}'", argument);
@@ -39,6 +28,17 @@ void add_volume(Config& config, const std::string& argument) {
 }
 
 }  // namespace
+
+Fd write_new(const fs::path& path, std::string text, mode_t mode) {
+  const std::string what = "cannot write " + path.native();
+  Fd file(check(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode), Kind::write_failed, what));
+  if (const int error =
+          DiskRequest::write(file.get(), {reinterpret_cast<uint8_t*>(text.data()), text.size()}, 0).run()) {
+    throw system_error(Kind::write_failed, what, error);
+  }
+  check(fsync(file.get()), Kind::write_failed, what);
+  return file;
+}
 
 void initialise(Config config, const std::vector<std::string>& volumes) {
   config.folder = fs::absolute(config.folder);

@@ -1,114 +1,133 @@
 #include "server/job.h"
 
-#include <fmt/format.h>
-
 #include "base/text.h"
 #include "server/log.h"
 #include "server/volume.h"
 #include "transfer/probe.h"
 #include "transfer/receiver.h"
-#include "transport/tcp/tcp_link.h"
 
 namespace fw {
 namespace {
+
+// What a client's own words may add to a log line or a record.
+constexpr size_t kMostFaultBytes = 1024;
+
+// These end well and land nothing, so they are logged and not kept.
+constexpr const char* kDryRun = "dry_run";
+constexpr const char* kProbed = "probed";
 
 // A client may try RDMA on every address, and then TCP.
 size_t tickets_for(RingShape ring, size_t rdma_addresses) {
   return 2 * size_t{ring.lanes} + rdma_addresses;
 }
 
+const char* state_after(Kind kind) {
+  if (kind == Kind::peer_lost || kind == Kind::no_connection || kind == Kind::interrupted)
+    return job_state::kInterrupted;
+  return kind == Kind::refused || kind == Kind::not_admitted ? job_state::kRefused : job_state::kFailed;
+}
+
 class Job {
  public:
-  Job(const Facilities& facilities, Conversation& conversation, std::string key_name)
-      : facilities_(facilities), conversation_(conversation), key_name_(std::move(key_name)) {}
-
-  // Returns what was done, for the log.
-  std::string run() {
-    conversation_.greet();
-    request_ = conversation_.expect(pb::Message::kRequest).request();
-    if (request_.probe()) return probe();
-    const Volume& volume = permitted_volume();
-    pb::Message message;
-    pb::Grant& grant = *message.mutable_grant();
-    const RingShape ring = choose_ring(grant);
-    const Admission::Place place(facilities_.admission,
-                                 {key_name_ + '/' + request_.job(), ring, grant.rdma_size() > 0},
-                                 conversation_);
-    Destination destination(open_volume(request_.volume(), volume), request_.folder(), volume.ownership);
-
-    LaneSet lanes{connect_lanes(message, ring), ring.slots, !request_.unencrypted()};
-    const Transport transport = lanes.links.empty() ? Transport::tcp : lanes.links.front()->transport();
-    if (const std::optional<std::string> refusal = io_uring_refusal())
-      conversation_.warn(Kind::unsupported, "on the service's host, " + *refusal);
-    const auto observer = facilities_.metrics.observe(request_.volume(), key_name_, transport);
-    const pb::Tally tally = receive({request_.options(), destination, facilities_.ledger, *observer,
-                                     facilities_.admission.descriptors_for_a_job()},
-                                    conversation_, lanes);
-    return fmt::format("{} landed with {}, {} skipped, {} failed, over {}", tally.landed(),
-                       format_bytes(tally.landed_bytes()), tally.skipped(), tally.failed(),
-                       name_of(transport));
+  Job(const Session& session, const pb::Request& request)
+      : session_(session),
+        facilities_(session.facilities),
+        conversation_(session.conversation),
+        request_(request) {
+    const std::string id = request.job().substr(0, sizeof(wire::Token));
+    identity_.set_id(to_hex({reinterpret_cast<const uint8_t*>(id.data()), id.size()}));
+    identity_.set_direction(name_of(direction_));
+    identity_.set_key(session.entry.key_name());
+    identity_.set_peer(session.peer.host());
+    identity_.set_volume(request.volume().substr(0, kMostNameBytes));
+    identity_.set_folder(request.folder().substr(0, kMostPathBytes));
+    identity_.set_encrypted(!request.unencrypted());
+    identity_.set_started(time(nullptr));
+    identity_.set_total_files(request.total_files());
+    identity_.set_total_bytes(request.total_bytes());
   }
+  ~Job() { session_.entry.show(nullptr); }
 
-  std::string description() const {
-    return fmt::format("key {} to {}", key_name_, join_path(request_.volume(), request_.folder()));
+  void run() {
+    const char* state = nullptr;
+    try {
+      state = request_.probe() ? probe() : transfer();
+    } catch (const std::exception& exception) {
+      const Error error = as_error(exception);
+      close(state_after(error.kind()), &error);
+      throw;
+    }
+    close(state, nullptr);
   }
 
  private:
   // Any key may probe, since it touches no volume.
-  std::string probe() {
-    pb::Message message;
-    const RingShape ring = choose_ring(*message.mutable_grant());
-    const Admission::Place place(facilities_.admission,
-                                 {key_name_ + '/' + request_.job(), ring, message.grant().rdma_size() > 0},
-                                 conversation_);
-    LaneSet lanes{connect_lanes(message, ring), ring.slots};
-    return "probed with " + format_bytes(serve_probe(conversation_, lanes));
+  const char* probe() {
+    config_ = session_.entry.require(Right::none, {});
+    identity_.clear_volume();
+    identity_.clear_folder();
+    queue();
+    place_->await_turn();
+    LaneSet lanes = connect_lanes();
+    identity_.set_bytes(serve_probe(conversation_, lanes));
+    return kProbed;
   }
 
-  const Volume& permitted_volume() const {
-    const Config& config = facilities_.config;
-    const NamedKey& key = config.keys.at(key_name_);
-    const std::string& name = request_.volume();
-    // Another key's volume looks the same as none.
-    if (!config.volumes.contains(name) || !(key.read.contains(name) || key.write.contains(name))) {
-      fail(Kind::refused, "there is no volume '{}' for this key; it can write to: {}",
-           name.substr(0, kMostNameBytes), fmt::join(key.write, ", "));
-    }
-    if (!key.write.contains(name))
-      fail(Kind::not_admitted, "this key may not write to the volume '{}'", name);
+  const char* transfer() {
+    config_ = session_.entry.require(Right::write, request_.volume(), request_.unencrypted());
     if (!is_plain_path(request_.folder()))
       fail(Kind::refused, "the destination folder must be a plain path inside the volume");
-    if (request_.unencrypted() && !config.allow_unencrypted) {
-      fail(Kind::not_admitted,
-           "the service does not allow --no-encrypt; drop it, or set allow_unencrypted in the service's {}",
-           kConfigFile);
-    }
-    return config.volumes.at(name);
+    const Volume& volume = config_->volumes.at(request_.volume());
+    // Before it has a place, so that a volume which hangs takes none.
+    Destination destination(open_volume(request_.volume(), volume), request_.folder(), volume.ownership);
+
+    queue();
+    account_.emplace(identity_, direction_, *place_, facilities_.metrics);
+    session_.entry.show(&*account_);
+    place_->await_turn();
+    LaneSet lanes = connect_lanes();
+    begin(lanes.links.empty() ? Transport::tcp : lanes.links.front()->transport());
+    const pb::Tally tally =
+        receive({request_.options(), destination, facilities_.ledger, *account_, place_->descriptors()},
+                conversation_, lanes);
+    if (request_.options().dry_run()) return kDryRun;
+    const bool whole = tally.failed() == 0 && tally.scan_errors() == 0 && !request_.had_errors();
+    return whole ? job_state::kComplete : job_state::kFailed;
   }
 
-  // Also says in the grant where RDMA is to be had, or why not.
-  RingShape choose_ring(pb::Grant& grant) const {
+  void queue() {
+    offer_rdma();
+    const bool pinned = !grant_.rdma().empty();
     const RingShape wanted{std::min(request_.lanes(), kMostLanes),
                            std::clamp(request_.slots(), kFewestSlots, kMostSlots)};
-    if (!request_.rdma()) return wanted;
+    const bool opens_privately =
+        pinned && !request_.unencrypted() && !request_.probe() && direction_ == Direction::in;
+    place_.emplace(facilities_.admission,
+                   Admission::Claim{identity_.key(), identity_.key() + '/' + identity_.id(), wanted, pinned,
+                                    opens_privately ? 2U : 1U},
+                   conversation_);
+  }
+
+  // Says in the grant where RDMA is to be had, or why not.
+  void offer_rdma() {
+    if (!request_.rdma()) return;
     const RdmaListener::Endpoints endpoints = facilities_.rdma.endpoints();
-    const std::optional<RingShape> fitted = wanted.within(facilities_.admission.pinning_budget());
-    if (endpoints.addresses.empty() || !fitted) {
-      grant.set_why_no_rdma(endpoints.addresses.empty() ? endpoints.why_none
-                                                        : memlock_advice(kSmallestRing.bytes()));
-      return wanted;
-    }
+    if (endpoints.addresses.empty()) return grant_.set_why_no_rdma(endpoints.why_none);
+    if (facilities_.admission.pinning_budget() < kSmallestRing.bytes())
+      return grant_.set_why_no_rdma(memlock_advice(kSmallestRing.bytes()));
     for (const Address& address : endpoints.addresses) {
-      pb::Grant::Endpoint& endpoint = *grant.add_rdma();
+      pb::Grant::Endpoint& endpoint = *grant_.add_rdma();
       endpoint.set_address(address.host());
       endpoint.set_port(address.port());
     }
-    return *fitted;
+    grant_.set_traffic_class(config_->traffic_class);
   }
 
-  Links connect_lanes(pb::Message& message, RingShape ring) {
-    pb::Grant& grant = *message.mutable_grant();
-    LaneDesk::Booking booking(facilities_.desk, tickets_for(ring, grant.rdma_size()));
+  LaneSet connect_lanes() {
+    const RingShape ring = place_->ring();
+    LaneDesk::Booking booking(facilities_.desk, tickets_for(ring, grant_.rdma_size()));
+    pb::Message message;
+    pb::Grant& grant = *message.mutable_grant() = grant_;
     grant.set_lanes(ring.lanes);
     grant.set_slots(ring.slots);
     for (const wire::Token& token : booking.tokens()) grant.add_tickets(token.data(), token.size());
@@ -116,59 +135,77 @@ class Job {
     const pb::Start start = conversation_.expect(pb::Message::kStart).start();
     if (static_cast<uint32_t>(start.tickets_size()) > ring.lanes)
       fail(Kind::protocol, "the client started more lanes than it was granted");
-    Links links;
-    for (const std::string& ticket : start.tickets()) links.push_back(booking.collect(sixteen_bytes(ticket)));
-    return links;
+    LaneSet lanes{.slots = ring.slots, .encrypt = !request_.unencrypted(), .gauges = place_->gauges()};
+    for (const std::string& ticket : start.tickets())
+      lanes.links.push_back(booking.collect(sixteen_bytes(ticket)));
+    return lanes;
   }
 
+  void begin(Transport transport) {
+    if (const std::optional<std::string> refusal = io_uring_refusal())
+      conversation_.warn(Kind::unsupported, "on the service's host, " + *refusal);
+    account_->begin(transport);
+    if (request_.options().dry_run()) return;
+    if (request_.reconnections() > 0) facilities_.metrics.count_reconnection(identity_.key());
+    if (transport == Transport::tcp && (request_.rdma() || request_.fell_back()))
+      facilities_.metrics.count_fallback(identity_.key());
+    // So that the job is on record even if the service is killed.
+    pb::JobRecord started = account_->record();
+    started.set_sessions(1);
+    store(started);
+  }
+
+  // Adds to the job's record. A client that missed the closing count comes back to a job that is complete.
+  pb::JobRecord store(const pb::JobRecord& session) {
+    const pb::JobRecord earlier = facilities_.history.find(session.key(), session.id());
+    was_complete_ = earlier.state() == job_state::kComplete;
+    pb::JobRecord whole = was_complete_ ? earlier : carried_on(earlier, session);
+    facilities_.history.store(whole, config_->job_history);
+    return whole;
+  }
+
+  // While it still has its place, so that the job's next session finds this one's record.
+  void close(const char* state, const Error* error) {
+    if (place_) place_->gauges()->stalls->close();
+    pb::JobRecord record = account_ ? account_->record() : identity_;
+    record.set_state(state);
+    if (error != nullptr)
+      describe({error->kind(), std::string(error->what()).substr(0, kMostFaultBytes)},
+               *record.mutable_fault());
+    if (!request_.options().dry_run() && !request_.probe()) {
+      if (account_) record = store(record);
+      // Only a name from the settings may become a label.
+      if (!was_complete_) facilities_.metrics.count_job(config_ ? record.volume() : "", record.key(), state);
+    }
+    session_.entry.show(nullptr);
+    audit(record);
+    if (record.state() != job_state::kComplete || was_complete_ || direction_ != Direction::in) return;
+    // The command in force now, which days after the start may be another.
+    const std::shared_ptr<const Config> now = facilities_.roster.config();
+    if (const auto found = now->volumes.find(record.volume()); found != now->volumes.end()) {
+      Volume volume = found->second;
+      volume.path = config_->volumes.at(record.volume()).path;
+      facilities_.hooks.job_completed(volume, record);
+    }
+  }
+
+  const Session& session_;
   const Facilities& facilities_;
   Conversation& conversation_;
-  const std::string key_name_;
-  pb::Request request_;
+  const pb::Request& request_;
+  const Direction direction_ = Direction::in;
+  pb::JobRecord identity_;
+  std::shared_ptr<const Config> config_;  // Set once the key has been found to have the right.
+  pb::Grant grant_;
+  std::optional<Admission::Place> place_;
+  std::optional<Account> account_;
+  bool was_complete_ = false;
 };
-
-void report_failure(const Facilities& facilities, const std::string& who, const Error& error) {
-  facilities.metrics.count_error(error.kind());
-  log_warning(fmt::format("{}: {}: {}", who, name_of(error.kind()), error.what()));
-}
-
-void serve_client(Fd socket, const std::string& peer, const Facilities& facilities,
-                  const std::stop_token& stop) {
-  std::string key_name;
-  const KeyFinder find_key = [&](std::string_view identity) -> std::optional<Key> {
-    for (const auto& [name, named] : facilities.config.keys) {
-      if (named.key.identity() != identity) continue;
-      key_name = name;
-      return named.key;
-    }
-    return std::nullopt;
-  };
-  Conversation conversation(accept_tls(std::move(socket), find_key, stop));
-  const std::stop_callback on_stop(stop, [&] {
-    conversation.interrupt({Kind::peer_lost, "the service is stopping"});
-  });
-  Job job(facilities, conversation, key_name);
-  try {
-    const std::string done = job.run();
-    log_info(fmt::format("{} with {}: {}", peer, job.description(), done));
-    conversation.await_hang_up();
-  } catch (const std::exception& exception) {
-    report_failure(facilities, fmt::format("{} with {}", peer, job.description()), as_error(exception));
-    conversation.abort(as_error(exception));
-  }
-}
 
 }  // namespace
 
-void serve_connection(Fd socket, const Facilities& facilities, const std::stop_token& stop) {
-  std::string peer = "a client";
-  try {
-    peer = Address::of_peer(socket.get()).text();
-    if (!accept_if_tcp_link(socket, facilities.desk, stop))
-      serve_client(std::move(socket), peer, facilities, stop);
-  } catch (const std::exception& exception) {
-    report_failure(facilities, peer, as_error(exception));
-  }
+void run_job(const Session& session, const pb::Request& request) {
+  Job(session, request).run();
 }
 
 }  // namespace fw

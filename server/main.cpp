@@ -1,19 +1,56 @@
 // framewired: the command line.
 #include <CLI/CLI.hpp>
-#include <csignal>
 
-#include "base/signals.h"
 #include "base/text.h"
 #include "server/init.h"
+#include "server/keys.h"
 #include "server/service.h"
+#include "server/volume.h"
 
 namespace fw {
 namespace {
 
-void serve(const std::string& config_file) {
-  std::stop_source stop;
-  const SignalWatcher signals({SIGINT, SIGTERM}, [&](int /*signal*/) { stop.request_stop(); });
-  run_service(Config::load(config_file), stop.get_token());
+constexpr const char* kUsualConfig = "/var/lib/framewire/framewired.toml";
+
+void check_config(const std::string& config_file) {
+  const Config config = Config::load(config_file);
+  std::vector<std::string> doubts = config.doubts();
+  for (const auto& [name, volume] : config.volumes) {
+    try {
+      open_volume(name, volume);
+    } catch (const Error& error) {
+      doubts.emplace_back(error.what());
+    }
+  }
+  for (const std::string& doubt : doubts) fmt::print(stderr, "framewired: warning: {}\n", printable(doubt));
+  fmt::print("The settings are valid: {} and {}.\n", count_of(config.volumes.size(), "volume"),
+             count_of(config.keys.size(), "key"));
+}
+
+struct KeyOptions {
+  std::string name;
+  NamedKey rights;
+};
+
+// Each of these commands runs once the whole line has been parsed.
+CLI::App* add_key_commands(CLI::App& app, const std::string& config_file, KeyOptions& options) {
+  CLI::App* key = app.add_subcommand("key", "Add, list and remove the keys of clients");
+  key->require_subcommand(1)->fallthrough();
+  CLI::App* add = key->add_subcommand("add", "Make a key, and write it to NAME.key beside the settings");
+  add->add_option("NAME", options.name, "Shown in logs and metrics")->required();
+  const auto add_right = [add](const char* flag, std::set<std::string>& volumes, const char* help) {
+    add->add_option(flag, volumes, help)->type_name("VOLUME,...")->delimiter(',')->allow_extra_args(false);
+  };
+  add_right("--read", options.rights.read, "Volumes that it may list and read");
+  add_right("--write", options.rights.write, "Volumes that it may send to");
+  add->callback([&] { fmt::print("{}", add_key(config_file, options.name, options.rights)); });
+  key->add_subcommand("list", "Show each key's rights")->callback([&] {
+    fmt::print("{}", list_keys(config_file));
+  });
+  CLI::App* remove = key->add_subcommand("remove", "Remove a key");
+  remove->add_option("NAME", options.name, "The key")->required();
+  remove->callback([&] { fmt::print("{}", remove_key(config_file, options.name)); });
+  return key;
 }
 
 void print_next_steps(const Config& config) {
@@ -27,8 +64,15 @@ void print_next_steps(const Config& config) {
 void run(int count, char** arguments) {
   CLI::App app("Receives film frame sequences over RDMA or TCP.", "framewired");
   app.set_version_flag("--version", "framewired " FRAMEWIRE_VERSION);
-  std::string config_file;
-  app.add_option("--config", config_file, "Run the service with these settings")->type_name("FILE");
+  std::string config_file = kUsualConfig;
+  app.add_option("--config", config_file, "The service's settings")->type_name("FILE")->capture_default_str();
+  std::vector<std::string> to_check;
+  const CLI::Option* only_check =
+      app.add_option("--check-config", to_check, "Check the settings and keys, and exit")
+          ->type_name("FILE")
+          ->expected(0, 1);
+  KeyOptions key_options;
+  const CLI::App* key = add_key_commands(app, config_file, key_options);
 
   Config fresh;
   std::vector<std::string> volumes;
@@ -60,9 +104,10 @@ void run(int count, char** arguments) {
     initialise(fresh, volumes);
     return print_next_steps(fresh);
   }
-  if (config_file.empty())
-    fail(Kind::usage, "give --config FILE, or make one with 'framewired init' (see --help)");
-  serve(config_file);
+  if (key->parsed()) return;
+  if (only_check->count() > 0)
+    return check_config(to_check.empty() || to_check[0].empty() ? config_file : to_check[0]);
+  run_service(config_file);
 }
 
 }  // namespace

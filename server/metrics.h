@@ -4,27 +4,65 @@
 #include <memory>
 #include <string>
 
-#include "base/error.h"
-#include "transfer/incoming.h"
-#include "transport/link.h"
+#include "server/admission.h"
+#include "server/host_state.h"
 
 namespace fw {
 
+// Into a volume, or out of it.
+enum class Direction : uint8_t { in, out };
+
+constexpr const char* name_of(Direction direction) {
+  return direction == Direction::in ? "in" : "out";
+}
+
+// Any thread may use it.
 class Metrics {
+  struct Families;
+
  public:
-  // Serves /metrics on `address`, unless that is "off".
-  explicit Metrics(const std::string& address);
+  // The series of one key, volume, transport and direction.
+  class Series {
+   public:
+    virtual ~Series() = default;
+    virtual void count_bytes(uint64_t bytes) = 0;
+    virtual void count_file(Verdict verdict) = 0;
+    virtual void count_frame() = 0;
+    virtual void count_stall(Stall stall, double seconds) = 0;
+    virtual void time_disk(double seconds) = 0;
+    virtual void time_flush(double seconds) = 0;
+  };
+
+  // What is looked at rather than counted.
+  struct Readings {
+    Admission::Load load;
+    Limits limits;
+    std::map<std::string, VolumeState> volumes;
+    std::vector<PortState> ports;
+  };
+
+  Metrics();
   ~Metrics();
 
-  // The job counts as active for as long as the observer lives.
-  std::unique_ptr<ReceiveObserver> observe(const std::string& volume, const std::string& key,
-                                           Transport transport);
+  // Makes every series that these settings allow, since one that first appears at 1 shows no increase.
+  void expect(const Config& config);
 
+  std::unique_ptr<Series> series(const std::string& volume, const std::string& key, Transport transport,
+                                 Direction direction);
+
+  void count_job(const std::string& volume, const std::string& key, const std::string& outcome);
+  void count_reconnection(const std::string& key);
+  void count_fallback(const std::string& key);
+  void count_hook(const std::string& volume, bool succeeded);
   void count_error(Kind kind);
+  void count_stranger();
+  void note_reload(bool succeeded);
+
+  // In Prometheus's text format.
+  std::string page(const Readings& readings) const;
 
  private:
-  struct Families;
-  class Job;
+  class JobSeries;
   std::unique_ptr<Families> families_;
 };
 

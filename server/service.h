@@ -1,13 +1,12 @@
-// The long-running receiver: its listeners, and a thread for each connection.
+// The long-running service: its listeners, and what it does on a signal.
 #pragma once
 
-#include <stop_token>
-
-#include "server/config.h"
+#include <filesystem>
 
 namespace fw {
 
-// Returns after `stop` is asked for, once every job has ended. Throws if it cannot start.
-void run_service(const Config& config, const std::stop_token& stop);
+// Returns after SIGTERM or SIGINT, once every job has ended. Throws if it cannot start. Call it before any
+// thread has been started.
+void run_service(const std::filesystem::path& config_file);
 
 }  // namespace fw
