@@ -1,0 +1,9 @@
+# For /etc/grafana/provisioning/datasources/, unless Grafana has its Prometheus already.
+apiVersion: 1
+datasources:
+  - name: Prometheus
+    type: prometheus
+    access: proxy
+    url: http://127.0.0.1:9090
+    jsonData:
+      timeInterval: 15s
