@@ -45,7 +45,8 @@ class SendLane final : public LaneWork {
   pollfd watch_disk() const override { return disk_->watch(); }
 
   Stall waits_for() const override {
-    if (packed_.empty()) return lane_.awaits_credit() ? Stall::peer : Stall::idle;
+    if (packed_.empty())
+      return lane_.awaits_credit() ? Stall::peer : reporting_ > 0 ? Stall::disk : Stall::idle;
     return parcels_[packed_.front()].unread > 0 && lane_.has_credit() ? Stall::disk : Stall::peer;
   }
   uint32_t slots_at_disk() const override {
@@ -145,9 +146,12 @@ class SendLane final : public LaneWork {
   void report() {
     unreported_bytes_ = 0;
     if (finished_.empty()) return;
-    context_.helpers.quick.post([files = std::exchange(finished_, {}), context = context_] {
-      send_reports(files, context.conversation, context.helpers.stop.get_token());
-    });
+    ++reporting_;
+    thread_.hand_off(
+        [files = std::exchange(finished_, {}), context = context_] {
+          send_reports(files, context.conversation, context.helpers.stop.get_token());
+        },
+        [this] { --reporting_; });
   }
 
   LaneThread& thread_;
@@ -159,6 +163,7 @@ class SendLane final : public LaneWork {
   std::deque<uint32_t> packed_;  // They are sent in this order.
   OutgoingFiles finished_;
   uint64_t unreported_bytes_ = 0;
+  size_t reporting_ = 0;             // Batches in the pool, where a file that was fresh is read again.
   std::unique_ptr<DiskQueue> disk_;  // Last, so that its reads end before their files close.
 };
 

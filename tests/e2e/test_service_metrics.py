@@ -65,8 +65,9 @@ def test_slow_flushes_count_as_the_destination_disk(bare_site):
 
 
 def test_a_slow_source_disk_is_named(site):
-    site.write(frames(16, 4 * MIB))
-    outcome = site.send("shot", "--lanes", 2, env=source_on_disk(site, on="read", **SLOW_DISK)).expect(0)
+    site.write(frames(32, MIB))
+    disk = source_on_disk(site, on="read", **SLOW_DISK | {"stall_ms": 300})
+    outcome = site.send("shot", "--lanes", 2, env=disk).expect(0)
     assert outcome.report["bottleneck"] == "source_disk" and worst_stall(site) == "peer"
 
 
