@@ -50,7 +50,7 @@ pb::Request request_for(const SendOptions& options) {
   request.set_unencrypted(options.unencrypted);
   request.mutable_options()->set_overwrite(options.overwrite);
   // A manifest needs the hash of a file that is already there too, and comparing reads it at both ends.
-  request.mutable_options()->set_checksum(options.checksum || options.examine.manifest);
+  request.mutable_options()->set_checksum(options.checksum || (options.examine.manifest && !options.dry_run));
   request.mutable_options()->set_read_back(options.read_back);
   request.mutable_options()->set_dry_run(options.dry_run);
   request.mutable_options()->set_shard(options.shard.has_value());

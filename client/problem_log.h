@@ -25,13 +25,19 @@ class ProblemLog {
   bool was_ended() const { return ended_by_.has_value(); }
   const std::vector<Problem>& warnings() const { return warnings_; }
   const std::vector<Problem>& errors() const { return errors_; }
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - started_).count(); }
+
+  // So that the time taken by a report is not charged to the transfer.
+  void stop_clock() { stopped_ = Clock::now(); }
+  double seconds() const {
+    return std::chrono::duration<double>(stopped_.value_or(Clock::now()) - started_).count();
+  }
 
   bool strict = false;  // A warning makes the status 1.
 
  private:
   Console& console_;
   const Deadline started_ = Clock::now();
+  std::optional<Deadline> stopped_;
   std::vector<Problem> warnings_;
   std::vector<Problem> errors_;
   std::set<std::string> warned_;

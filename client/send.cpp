@@ -106,7 +106,7 @@ void send(const SendOptions& options, Console& console, Summary& summary, const 
     cause = error;
   }
   summary.bytes_sent = job.progress().bytes_sent;
-  summary.transfer_seconds = summary.seconds();
+  summary.stop_clock();
   if (const std::optional<mhl::Sealed>& sealed = job.sealed()) {
     summary.generations = sealed->generations;
     for (const Problem& problem : sealed->errors) summary.error(problem);

@@ -7,7 +7,7 @@ namespace fw {
 namespace {
 
 ReportPage page_for(const Summary& summary, const Error* cause) {
-  ReportPage page{.title = "Transfer report", .is_transfer = true, .problems = summary.errors()};
+  ReportPage page{.title = "Transfer report", .is_transfer = !summary.dry_run, .problems = summary.errors()};
   if (cause != nullptr) page.problems.push_back(problem_with("", *cause));
   const std::string warnings = count_of(summary.warnings().size(), "warning");
   if (!page.problems.empty()) {
@@ -24,7 +24,7 @@ ReportPage page_for(const Summary& summary, const Error* cause) {
   }
   page.problems.insert(page.problems.end(), summary.warnings().begin(), summary.warnings().end());
 
-  const double seconds = summary.transfer_seconds;
+  const double seconds = summary.seconds();
   page.figures = {{"Sent", std::to_string(summary.sent)},
                   {"Already there", std::to_string(summary.skipped)},
                   {"Failed", std::to_string(summary.failed)},

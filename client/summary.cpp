@@ -22,7 +22,7 @@ std::string Summary::text() const {
                        encrypted ? "encrypted" : "not encrypted");
   }
   if (frames_sent > 0)
-    text += fmt::format(" {} at {:.0f} fps.", count_of(frames_sent, "frame"), frames_sent / transfer_seconds);
+    text += fmt::format(" {} at {:.0f} fps.", count_of(frames_sent, "frame"), frames_sent / seconds());
   stalls->close();
   if (bytes_sent > 0 && stalls->totals().total() >= kDiagnosableSeconds) {
     const Bottleneck bottleneck = stalls->bottleneck(we_send);

@@ -30,7 +30,6 @@ class Summary : public ProblemLog {
   uint64_t total = 0;
   uint64_t bytes_sent = 0;
   uint64_t frames_sent = 0;
-  double transfer_seconds = 0;  // Without the time that a report takes.
   std::vector<mhl::Sealed::Generation> generations;
   uint64_t reconnections = 0;
   bool we_send = true;

@@ -77,12 +77,13 @@ class Scanner {
     const std::string cannot_read = fmt::format("cannot read the folder of the source '{}'", source);
     const Fd fd(
         check(open((parent + ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), Kind::refused, cannot_read));
-    const std::vector<std::string> listed = list_names(fd.get(), Kind::refused);
+    if (listed_folder_ != parent) listed_ = list_names(fd.get(), Kind::refused);
+    listed_folder_ = parent;
     media::Clip clip =
-        media::select_pattern(parent, pattern, {listed.begin(), listed.end()}, options_.selection);
+        media::select_pattern(parent, pattern, {listed_.begin(), listed_.end()}, options_.selection);
 
     std::vector<std::string> names;
-    for (const media::Frame frame : clip.sequence.frames) names.push_back(listed[frame.file]);
+    for (const media::Frame frame : clip.sequence.frames) names.push_back(listed_[frame.file]);
     root_remote_.clear();
     tree_.roots.insert("");
     // The user named these, so links among them are followed.
@@ -300,6 +301,8 @@ class Scanner {
   const std::stop_token stop_;
   WorkPool pool_{kStatThreads};
   SourceTree tree_;
+  std::optional<std::string> listed_folder_;  // A list of pulls has many patterns in one folder.
+  std::vector<std::string> listed_;
   std::map<std::string, std::vector<SourceEntry>> named_files_;  // By their folder, as it was typed.
   std::map<std::string, uint32_t> claimed_;  // The names at the top of the destination, and their folders.
   fs::path root_;                            // Of the source being walked.

@@ -15,7 +15,9 @@ SourceHistories::SourceHistories(const SourceTree& tree) : expected_(tree.entrie
   // For each folder, the histories around it, nearest first, with the way down from each.
   std::vector<std::vector<std::pair<const mhl::History*, std::string>>> around(tree.folders.size());
   std::vector<fs::path> real;
-  for (const SourceFolder& folder : tree.folders) real.push_back(fs::canonical(join_path(folder.local, ".")));
+  std::error_code unlisted;  // The scan has reported such a folder, and it has no entries.
+  for (const SourceFolder& folder : tree.folders)
+    real.push_back(fs::canonical(join_path(folder.local, "."), unlisted));
 
   for (uint32_t id = 0; id < tree.entries.size(); ++id)
     add_sent_manifests(tree, id, real[tree.entries[id].folder]);
@@ -59,8 +61,12 @@ void SourceHistories::add_sent_manifests(const SourceTree& tree, uint32_t id, co
     if (history == nullptr) return;
     chains_[parent.remote] = history->generations();
     sent_[parent.local] = history;
-  } else if (S_ISREG(entry.state.mode) && mhl::is_manifest_name(entry.name) &&
-             folder.filename() != mhl::kHistoryFolder) {
+  } else if (S_ISREG(entry.state.mode) && mhl::is_manifest_name(entry.name)) {
+    if (folder.filename() == mhl::kHistoryFolder) {
+      if (history_in(folder.parent_path()) != nullptr) return;
+      fail(Kind::refused, "the source's history in {} has no {}; restore it, or exclude the folder",
+           folder.native(), mhl::kChainName);
+    }
     const mhl::History* known = history_in(folder);
     if (known != nullptr && !known->generations().empty()) return;
     std::unique_ptr<mhl::History>& history = histories_[folder];

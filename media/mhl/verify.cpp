@@ -33,6 +33,7 @@ class Verifier {
       : root_(root), only_manifest_(std::move(only_manifest)), progress_(progress), stop_(std::move(stop)) {}
 
   Verification run() {
+    enclosing_.enter("", usual_ignores_);
     walk(root_, "");
     if (result_.manifests == 0) return {};
     for (const auto& [folder, history] : histories_) find_missing(folder, history);
@@ -187,6 +188,7 @@ class Verifier {
   VerifyProgress& progress_;
   const std::stop_token stop_;
   std::deque<std::pair<std::string, History>> histories_;
+  const History usual_ignores_;  // For what lies outside every history.
   Enclosing enclosing_;
   bool under_chain_ = false;
   std::map<std::string, Hash> chained_;  // Each manifest that its chain vouches for.

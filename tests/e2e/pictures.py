@@ -37,7 +37,8 @@ def deep_exr(width=32, height=4):
         ("screenWindowWidth", "float", struct.pack("<f", 1)), ("type", "string", b"deepscanline"),
         ("version", "int", struct.pack("<i", 1)), ("chunkCount", "int", struct.pack("<i", height))]
     header = b"v/1\x01" + struct.pack("<I", 0x802) + b"".join(
-        f"{name}\0{kind}\0".encode() + struct.pack("<I", len(value)) + value for name, kind, value in attributes) + b"\0"
+        f"{name}\0{kind}\0".encode() + struct.pack("<I", len(value)) + value
+        for name, kind, value in attributes) + b"\0"
     line = struct.pack(f"<3Q{width}i{width}f", *[4 * width] * 3, *range(1, width + 1), *range(width))
     table = [len(header) + 8 * height + y * (4 + len(line)) for y in range(height)]
     return header + struct.pack(f"<{height}Q", *table) + b"".join(struct.pack("<i", y) + line for y in range(height))

@@ -147,8 +147,10 @@ def test_a_sealed_source_can_be_sent_twice_but_not_with_a_damaged_history(sealed
     for _ in range(2):
         sealed.send("card", "--mhl").expect(0)
     assert framewire(sealed.destination, "verify", "card").expect(0).report["manifests"] == 3
-    next((sealed.source / "card/ascmhl").glob("*.mhl")).unlink()
-    assert "history" in sealed.send("card", "--mhl", to="other").expect(4).stderr
+    for part in sorted((sealed.source / "card/ascmhl").iterdir()):
+        part.rename(sealed.near / "aside")
+        assert "history" in sealed.send("card", "--mhl", to="other").expect(4).stderr
+        (sealed.near / "aside").rename(part)
 
 
 def test_a_history_is_never_written_through_a_link(site):
