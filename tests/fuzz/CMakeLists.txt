@@ -1,6 +1,6 @@
 # Each parser of a peer's bytes. Outside the fuzz preset they are only compiled, so that they cannot rot.
 add_custom_target(fuzzers)
-foreach(parser framing notices offers parcels tickets)
+foreach(parser framing media notices offers parcels tickets)
   if(FRAMEWIRE_SANITIZE MATCHES fuzzer)
     add_executable(fuzz_${parser} ${parser}.cpp)
     target_link_options(fuzz_${parser} PRIVATE -fsanitize=fuzzer)
