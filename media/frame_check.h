@@ -35,7 +35,7 @@ struct Format {
   std::string_view compression;
   uint64_t layout = 0;  // Stands for the rest: byte order, packing, the channels' names.
 
-  auto operator<=>(const Format&) const = default;
+  auto operator<=>(const Format&) const = default;  // NOLINT(modernize-use-nullptr): it misreads <=>.
   std::string text() const;
 };
 
