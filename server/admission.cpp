@@ -22,8 +22,15 @@ constexpr auto kLeavingTime = 5s;
 // equal depths are equal shares.
 constexpr uint32_t kSharedDiskDepth = 128;
 
-// Two at the disk and two on the wire.
-constexpr uint32_t kSlotsInACrowd = 4;
+// A crowd keeps the disk busy with small rings, and large ones only cost memory to clear and push parcels out
+// of the cache. Two slots are at the disk and one is on the wire.
+constexpr size_t kCrowd = 4;
+constexpr uint32_t kSlotsInACrowd = 3;
+
+// A lane's slots are rounded up to whole huge pages, and its threads have stacks.
+constexpr uint64_t memory_of(RingShape ring) {
+  return ring.bytes() + uint64_t{ring.lanes} * (2 << 20);
+}
 
 // Half of the descriptors are kept back in equal parts, at least this large, for every job that may come.
 // Small files go at the speed of their window, so a job also gets most of what is left of the other half.
@@ -68,7 +75,7 @@ Admission::Place::~Place() {
   }
   if (running_) {
     --admission_.running_;
-    admission_.memory_ -= ring_.bytes() * claim_.copies;
+    admission_.memory_ -= memory_of(ring_) * claim_.copies;
     admission_.pinned_ -= claim_.pinned ? ring_.bytes() : 0;
     admission_.spare_descriptors_ += spare_descriptors_;
   }
@@ -151,7 +158,7 @@ void Admission::admit() {
     place->descriptors_ = left_of(descriptors_ / 2 / most_jobs() + place->spare_descriptors_,
                                   descriptors_of_lanes(ring->lanes));
     ++running_;
-    memory_ += ring->bytes() * place->claim_.copies;
+    memory_ += memory_of(*ring) * place->claim_.copies;
     pinned_ += place->claim_.pinned ? ring->bytes() : 0;
     spare_descriptors_ -= place->spare_descriptors_;
     admitted_.notify_all();
@@ -174,13 +181,21 @@ Admission::Place* Admission::next_in_line() const {
 // A job that is alone may have the whole budget. Any other leaves half of what is free to those after it.
 std::optional<RingShape> Admission::ring_for(const Claim& claim) const {
   RingShape ring = claim.ring;
-  const uint64_t room = std::min(left_of(limits_.memory, memory_) / claim.copies,
-                                 claim.pinned ? left_of(pinning_budget_, pinned_) : UINT64_MAX);
-  if (running_ == 0 || ring.lanes == 0) return ring.within(room);
-  const uint32_t share = 2 * kSharedDiskDepth / (moving_jobs() + 1) / ring.lanes;
-  if (moving_jobs() > 0) ring.slots = std::min(ring.slots, std::max(kSlotsInACrowd, share));
-  const uint64_t least = RingShape{1, std::min(ring.slots, kSlotsInACrowd)}.bytes();
-  return room < least ? std::nullopt : ring.within(std::max(least, room / 2));
+  const uint64_t memory = left_of(limits_.memory, memory_) / claim.copies;
+  const uint64_t pinnable = claim.pinned ? left_of(pinning_budget_, pinned_) : UINT64_MAX;
+  const auto fit = [&](uint64_t most_memory, uint64_t most_pinned) {
+    std::optional<RingShape> fitted = ring.within(std::min(most_memory, most_pinned));
+    while (fitted && memory_of(*fitted) > most_memory) fitted = fitted->within(fitted->bytes() - 1);
+    return fitted;
+  };
+  if (running_ == 0 || ring.lanes == 0) return fit(memory, pinnable);
+  if (const size_t moving = moving_jobs(); moving >= kCrowd) {
+    const uint32_t share = kSharedDiskDepth / 2 / (moving + 1) / ring.lanes;
+    ring.slots = std::min(ring.slots, std::max(kSlotsInACrowd, share));
+  }
+  const RingShape least{1, std::min(ring.slots, kSlotsInACrowd)};
+  if (memory < memory_of(least) || pinnable < least.bytes()) return std::nullopt;
+  return fit(std::max(memory_of(least), memory / 2), std::max(least.bytes(), pinnable / 2));
 }
 
 size_t Admission::most_jobs() const {
