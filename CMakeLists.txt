@@ -34,6 +34,10 @@ add_subdirectory(transport)
 add_subdirectory(transfer)
 add_subdirectory(server)
 add_subdirectory(client)
+# Its build runs the programs.
+if(NOT FRAMEWIRE_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(package)
+endif()
 
 if(FRAMEWIRE_TESTS)
   enable_testing()

@@ -2,7 +2,7 @@
 # The Debian 12 packages that each task needs, and `need`, which installs those that are missing.
 
 build_packages=(
-  g++ cmake ninja-build pkgconf
+  g++ cmake ninja-build pkgconf python3
   librdmacm-dev libibverbs-dev ibverbs-providers liburing-dev libnuma-dev
   libssl-dev libxxhash-dev libprotobuf-dev protobuf-compiler libsqlite3-dev prometheus-cpp-dev
   libcivetweb-dev libsystemd-dev
@@ -10,6 +10,11 @@ build_packages=(
   libopenimageio-dev openimageio-tools libopenexr-dev libexpat1-dev
 )
 if [[ $(uname -m) == x86_64 ]]; then build_packages+=(libipsec-mb-dev); fi
+
+# cpack finds a package's dependencies with these.
+deb_packages=(dpkg-dev file)
+
+clean_root_packages=("${deb_packages[@]}" debootstrap busybox-static)
 
 demo_packages=(python3 iproute2)
 
@@ -22,6 +27,7 @@ lab_packages=(
 lint_packages=(clang-format clang-tidy shellcheck flake8 mypy libgtest-dev libgmock-dev librapidcheck-dev)
 
 test_packages=(
+  "${deb_packages[@]}" man-db zsh
   prometheus systemd
   xxhash libxml2-utils
   python3-pytest rdmacm-utils openssl tcpdump g++-powerpc-linux-gnu qemu-user
