@@ -46,8 +46,8 @@ set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-# The cards' drivers are loaded at run time, so the linker does not know of them.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "ibverbs-providers, systemd-standalone-sysusers | systemd-sysusers")
+# The cards' drivers are loaded at run time, so the linker does not know of them. The unit reloads with kill.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "ibverbs-providers, procps, systemd-standalone-sysusers | systemd-sysusers")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "rdma-core")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "openssh-client, prometheus, slurm-client")
 file(GLOB CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA CONFIGURE_DEPENDS debian/*)
