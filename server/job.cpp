@@ -180,6 +180,8 @@ class Job {
     session_.entry.show(nullptr);
     audit(record);
     if (record.state() != job_state::kComplete || was_complete_ || direction_ != Direction::in) return;
+    // The folder is whole only after the send that follows all shards.
+    if (request_.options().shard()) return;
     // The command in force now, which days after the start may be another.
     const std::shared_ptr<const Config> now = facilities_.roster.config();
     if (const auto found = now->volumes.find(record.volume()); found != now->volumes.end()) {

@@ -1,4 +1,5 @@
 """send --shard: the shares cover the source exactly, and shards that run together leave each other alone."""
+import json
 import os
 import random
 import re
@@ -13,6 +14,7 @@ from lab import ports
 from tests.e2e import trees
 from tests.e2e.harness import on_lanes, wait_until
 from tests.e2e.pictures import framewire, shot
+from tests.e2e.service_kit import configure
 from tests.e2e.test_bad_input import WITHOUT_PRIVILEGE
 from tests.e2e.test_faults_disk import small_volume
 from tests.e2e.trees import KIB, MIB, frames
@@ -125,6 +127,16 @@ def test_a_shard_does_not_claim_the_whole(site):
     assert site.send("shot", "--shard", "2/2").report["shard"] == {"number": 2, "count": 2}
 
 
+def test_on_complete_waits_for_the_last_send(site):
+    heard = site.far / "heard"
+    configure(site, volume=f"on_complete = {json.dumps([shutil.which('tee'), '-a', str(heard)])}")
+    site.write(frames(4, KIB))
+    for flags in (["--shard", "1/2"], ["--shard", "2/2"], []):
+        site.send("shot", *flags).expect(0)
+    site.service.stop()
+    assert [json.loads(line)["total_files"] for line in heard.read_text().splitlines()] == [4]
+
+
 def test_only_real_gaps_are_reported_and_only_once(site):
     site.write(shot(frame for frame in range(1, 41) if frame != 33))
     warnings = [one for k in (1, 2, 3) for one in site.send("shot", "--shard", f"{k}/3").expect(0).report["warnings"]]
@@ -151,6 +163,19 @@ def test_the_last_send_catches_a_source_that_changed_between_shards(site):
     site.send("shot", "--shard", "1/1", to="again").expect(0)
     site.write({"shot/a late arrival": bytes(KIB)})
     assert site.send("shot", "--mhl", to="again").expect(1).kinds == ["conflict"]
+
+
+def test_the_last_send_extends_a_history_and_leaves_out_what_the_source_lost(site):
+    site.write(frames(8, KIB))
+    site.send("shot", "--mhl", to="card").expect(0)
+    card = site.service.volume / "card/shot"
+    (card / "stray").write_text("x")
+    for shard in ("1/2", "2/2"):
+        site.send(card, "--shard", shard).expect(0)
+    (card / "stray").unlink()
+    assert site.send(card, "--mhl").expect(0).files[0] == 0
+    assert len(list((site.destination / "shot/ascmhl").glob("*.mhl"))) == 2
+    assert "stray" in framewire(site.destination, "verify", "shot").stdout
 
 
 ARRAY = {"SLURM_ARRAY_TASK_MIN": "5", "SLURM_ARRAY_TASK_MAX": "7", "SLURM_ARRAY_TASK_COUNT": "3",
