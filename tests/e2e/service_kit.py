@@ -1,6 +1,7 @@
 """What the tests of the service do as its operator."""
 import shlex
 import signal
+from pathlib import Path
 
 from tests.e2e.harness import SERVICE, wait_until
 from tests.e2e.trees import MIB, frames
@@ -30,7 +31,8 @@ def reload(site):
 def configure(site, service="", volume=""):
     """Add settings for the service and for its last volume, and reload."""
     config = site.service.config
-    config.write_text(f"{service}\n{config.read_text()}{volume}\n")
+    before = site.receiver.call(Path.read_text, config)
+    site.receiver.call(Path.write_text, config, f"{service}\n{before}{volume}\n")
     reload(site)
 
 

@@ -101,3 +101,18 @@ def test_connections_that_show_no_key_lock_nobody_out(site):
         site.send("a.raw", timeout=9).expect(0)  # Sooner than any of them times out.
         assert site.service.metric("framewire_unauthenticated_connections_total") >= 600 - 256
     assert 0 < len(events(site, "connection refused")) <= 60
+
+
+@on_lanes("rxe")
+def test_both_ends_of_a_lane_use_the_traffic_class(site):
+    site.write({"a.raw": 64 * KIB})
+    configure(site, "traffic_class = 104")
+    marked = "udp dst port 4791 and ip[1] & 0xfc == 104"
+    with ExitStack() as stack:
+        captures = [stack.enter_context(site.receiver.spawn("tcpdump", "-nc1", "-iany", "-Zroot",
+                                                            f"{marked} and {way} host {site.service.address}"))
+                    for way in ("src", "dst")]
+        for capture in captures:
+            capture.wait_for_output("listening on")
+        site.send("a.raw").expect(0)
+        assert all(capture.wait(10).status == 0 for capture in captures)
