@@ -50,8 +50,8 @@ void Console::note(const std::string& text) {
 
 void Console::alarm(const std::string& text) {
   const std::lock_guard lock(mutex_);
-  const std::string line =
-      fmt::format("{}framewire: {}\n", std::exchange(bar_shown_, false) ? kEraseLine : "", printable(text));
+  const std::string line = fmt::format(
+      "{}framewire: {}\n", std::exchange(bar_shown_, false) ? kEraseLine : "", printable(label_ + text));
   std::fputs(line.c_str(), stderr);
 }
 
@@ -80,7 +80,12 @@ void Console::Meter::run(const std::stop_token& stop) {
                            [&] { return stop.stop_requested(); })) {
     const ProgressSample sample = sample_();
     const std::string text = describe(sample);
-    console_.terminal_ ? console_.draw(with_bar(text, fraction_done(sample))) : console_.note(text);
+    if (console_.terminal_) {
+      console_.draw(sample.following ? text.substr(0, terminal_columns() - 1)
+                                     : with_bar(text, fraction_done(sample)));
+    } else {
+      console_.note(text);
+    }
   }
 }
 
@@ -92,6 +97,12 @@ std::string Console::Meter::describe(const ProgressSample& sample) {
   recent_.emplace_back(now, done);
   const double rate = static_cast<double>(done - std::min(done, done_then)) /
                       std::chrono::duration<double>(now - then).count();
+  if (sample.following) {
+    const std::string playable =
+        sample.playable_through ? fmt::format("  playable through frame {}", *sample.playable_through) : "";
+    return fmt::format("following  {}  {}/s{}", count_of(sample.frames_done, "frame"), format_bytes(rate),
+                       playable);
+  }
   const std::string left = done == sample.bytes ? "flushing"
                            : rate > 0           ? format_duration((sample.bytes - done) / rate) + " left"
                                                 : "waiting";

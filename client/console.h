@@ -5,6 +5,7 @@
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <thread>
 
@@ -21,12 +22,19 @@ struct ProgressSample {
   uint64_t frames_done = 0;
   uint64_t frames = 0;
   uint64_t frame_bytes = 0;
+  // While frames are still being written, there are no totals.
+  bool following = false;
+  std::optional<int64_t> playable_through;
 };
 
 // Any thread may use it. Text may hold any bytes.
 class Console {
  public:
   explicit Console(bool quiet);
+
+  // For one of several jobs: each line carries the label, and there is no bar.
+  Console(const Console& parent, const std::string& label)
+      : quiet_(parent.quiet_), terminal_(false), label_(label + ": ") {}
 
   void note(const std::string& text);
   void alarm(const std::string& text);  // Shown even when quiet.
@@ -52,6 +60,7 @@ class Console {
 
   const bool quiet_;
   const bool terminal_;
+  const std::string label_;
   std::mutex mutex_;
   bool bar_shown_ = false;
 };

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "client/browse.h"
+#include "client/fan_out.h"
 #include "client/inspect.h"
 #include "client/summary.h"
 #include "client/verify.h"
@@ -94,6 +95,33 @@ std::string Summary::json() const {
   if (dry_run) {
     object["would_send"] = json_of(would_send);
     object["would_send_bytes"] = would_send_bytes;
+  }
+  return object.dump() + '\n';
+}
+
+std::string FanOutSummary::json() const {
+  Json object{{"status", exit_status()},
+              {"transport", nullptr},
+              {"encrypted", true},
+              {"files", {{"sent", 0}, {"skipped", 0}, {"failed", 0}}},
+              {"bytes_sent", 0},
+              {"seconds", seconds()},
+              {"warnings", json_of(warnings())},
+              {"errors", json_of(errors())},
+              {"destinations", Json::array()}};
+  const auto add = [](Json& sum, const Json& count) { sum = sum.get<uint64_t>() + count.get<uint64_t>(); };
+  for (const Branch& branch : branches) {
+    Json& own = object["destinations"].emplace_back(Json::parse(branch.summary.json()));
+    own["destination"] = lossless_utf8(branch.destination);
+    if (object["transport"].is_null()) object["transport"] = own["transport"];
+    object["encrypted"] = own["encrypted"];
+    add(object["bytes_sent"], own["bytes_sent"]);
+    for (const char* outcome : {"sent", "skipped", "failed"})
+      add(object["files"][outcome], own["files"][outcome]);
+    for (const char* list : {"warnings", "errors"}) {
+      for (const Json& problem : own[list])
+        object[list].emplace_back(problem)["destination"] = own["destination"];
+    }
   }
   return object.dump() + '\n';
 }

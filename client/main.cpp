@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "client/browse.h"
 #include "client/doctor.h"
+#include "client/fan_out.h"
 #include "client/inspect.h"
 #include "client/probe.h"
 #include "client/send.h"
@@ -114,6 +115,33 @@ void add_shard(CLI::App& send, SendOptions& options) {
       ->type_name("K/N|slurm");
 }
 
+void add_following(CLI::App& send, FollowOptions& options) {
+  CLI::Option* follow = send.add_flag("--follow", options.enabled,
+                                      "Send frames as they are finished, while others are being written")
+                            ->excludes("--dry-run")
+                            ->excludes("--shard");
+  send.add_option("--until", options.marker, "Stop following when this file appears")
+      ->type_name("FILE")
+      ->needs(follow);
+  send.add_option("--idle", options.idle_seconds,
+                  "Stop following when nothing has changed for this long (default: 600, unless there is a "
+                  "range or --until)")
+      ->type_name("SECONDS")
+      ->check(CLI::PositiveNumber.description(""))
+      ->needs(follow);
+}
+
+void add_fan_out(CLI::App& send, SendOptions& options) {
+  CLI::Option* also = send.add_option("--also", options.also,
+                                      "Another destination for the same read of the source; may be repeated")
+                          ->type_name("fw://...")
+                          ->allow_extra_args(false);
+  send.add_option("--also-key", options.also_keys, "The key of each --also, in order")
+      ->type_name("FILE")
+      ->allow_extra_args(false)
+      ->needs(also);
+}
+
 CLI::App* add_inspect(CLI::App& app, InspectOptions& options, std::string& list, Output& output) {
   CLI::App* inspect = app.add_subcommand("inspect", "Describe sequences, and find gaps and damaged frames");
   inspect->add_option("SOURCE", options.sources, "Files, folders and patterns such as shot.%04d.exr")
@@ -188,6 +216,8 @@ CLI::App* add_send(CLI::App& app, SendOptions& options, std::string& list, Outpu
   add_selection(*send, options.scan.selection, list, options.report_file);
   add_checks(*send, options);
   add_shard(*send, options);
+  add_following(*send, options.follow);
+  add_fan_out(*send, options);
   add_output(*send, output);
   send->callback([&options, &list] {
     if (options.sources.size() < 2 && list.empty())
@@ -327,6 +357,12 @@ int run(int count, char** arguments) {
   if (verifying->parsed()) {
     return report<VerifySummary>(output, [&](Console& console, VerifySummary& summary) {
       verify(verify_folder, console, summary, stop.get_token());
+    });
+  }
+  if (!send_options.also.empty()) {
+    return report<FanOutSummary>(output, [&](Console& console, FanOutSummary& summary) {
+      add_listed(list, send_options.sources);
+      fan_out(send_options, console, summary, stop.get_token());
     });
   }
   return report<Summary>(output, [&](Console& console, Summary& summary) {

@@ -60,24 +60,127 @@ class Recorder final : public SendObserver {
   std::atomic<uint64_t> frames_done_ = 0;
 };
 
-// Runs sessions until the job is done, or is given up.
-void carry(const SendOptions& options, const SourceTree& tree, SendJob& job, Dialler& dialler,
-           Console& console, Summary& summary, const std::stop_token& stop) {
-  RingShape ring = RingShape::for_job(tree.bytes + tree.files * kBlockBytes, options.lanes);
-  if (options.dry_run) ring.lanes = 0;
-  pb::Request request = request_for(options);
-  request.set_total_files(tree.files);
-  request.set_total_bytes(tree.bytes);
+// The sending of the sources to one destination.
+class Delivery {
+ public:
+  Delivery(const SendOptions& options, const Remote& remote, Console& console, Summary& summary,
+           const std::stop_token& stop, const Company& company)
+      : options_(options),
+        console_(console),
+        summary_(summary),
+        stop_(stop),
+        company_(company),
+        dialler_(remote, load_key(options.key_file), options, console, summary, stop) {
+    dialler_.limit_rate(options.bytes_a_second);
+  }
 
-  const auto work = [&](Conversation& conversation, LaneSet& lanes) { job.run(conversation, lanes); };
-  persist([&] { dialler.session(request, ring, work); },
-          [&] { return job.progress().bytes_done + job.progress().files_done; }, options.retry_seconds,
-          dialler, console, summary, stop);
-}
+  void run() {
+    if (company_.tree != nullptr) return send_tree(*company_.tree);
+    if (!options_.follow.enabled) return send_tree(scan_sources(options_, stop_));
+    const auto complain = [this](const Problem& problem) { console_.alarm(line_for(problem)); };
+    follower_.emplace(options_.sources, scan_options_for(options_), options_.follow, complain, stop_);
+    follow(*follower_);
+    send_tree(follower_->final_tree());
+  }
+
+ private:
+  void follow(Follower& follower) {
+    const SendProgress& progress = follower.progress();
+    const Console::Meter meter(console_, [&] {
+      const Follower::Status status = follower.status();
+      return ProgressSample{.bytes_done = progress.bytes_done,
+                            .bytes = UINT64_MAX,
+                            .frames_done = status.frames,
+                            .following = true,
+                            .playable_through = status.playable_through};
+    });
+    pb::Request request = request_for(options_);
+    request.set_more_follows(true);
+    try {
+      // Waiting for the writer is progress too.
+      carry(
+          request, UINT64_MAX,
+          [&](Conversation& conversation, LaneSet& lanes) { follower.run(conversation, lanes); },
+          [&] { return progress.bytes_done + follower.status().idle_looks; });
+    } catch (const Error&) {
+      summary_.sent = follower.status().frames;
+      summary_.bytes_sent = progress.bytes_sent;
+      throw;
+    }
+    summary_.bytes_sent = progress.bytes_sent;
+  }
+
+  void send_tree(const SourceTree& tree) {
+    Examiner examiner(tree, examine_options_for(options_), stop_);
+    if (const std::optional<std::string> refusal = io_uring_refusal())
+      summary_.warn(problem_with("", {Kind::unsupported, *refusal}));
+    Recorder recorder(tree, summary_);
+    for (const Problem& problem : examiner.histories().missing()) summary_.error(problem);
+    const auto progress = std::make_shared<SendProgress>();
+    SendJob job(examiner, recorder, !options_.ignore_space, progress);
+    if (follower_) follower_->hand_over(tree, job, options_.examine.manifest);
+    if (company_.convoy != nullptr) company_.convoy->join(company_.place, progress);
+
+    pb::Request request = request_for(options_);
+    request.set_total_files(tree.files);
+    request.set_total_bytes(tree.bytes);
+    std::optional<Error> cause;
+    try {
+      const Console::Meter meter(console_, [&] { return recorder.sample(*progress); });
+      carry(
+          request, tree.bytes + tree.files * kBlockBytes,
+          [&](Conversation& conversation, LaneSet& lanes) { job.run(conversation, lanes); },
+          [&] { return progress->bytes_done + progress->files_done; });
+    } catch (const Error& error) {
+      cause = error;
+    }
+    summary_.bytes_sent += progress->bytes_sent;
+    summary_.stop_clock();
+    if (const std::optional<mhl::Sealed>& sealed = job.sealed()) {
+      summary_.generations = sealed->generations;
+      for (const Problem& problem : sealed->errors) summary_.error(problem);
+    }
+    report_on_frames(examiner, summary_, cause ? &*cause : nullptr, options_.destination,
+                     options_.report_file, stop_);
+    if (cause) throw Error(*cause);
+  }
+
+  // Runs sessions until `work` is done, or is given up.
+  void carry(const pb::Request& request, uint64_t payload_bytes,
+             const std::function<void(Conversation&, LaneSet&)>& work,
+             const std::function<uint64_t()>& reached) {
+    RingShape ring = RingShape::for_job(payload_bytes, options_.lanes);
+    if (options_.dry_run) ring.lanes = 0;
+    const auto in_company = [&](Conversation& conversation, LaneSet& lanes) {
+      if (company_.convoy != nullptr)
+        lanes.gauges->pace.too_far_ahead = [this] {
+          return company_.convoy->is_too_far_ahead(company_.place);
+        };
+      work(conversation, lanes);
+    };
+    persist([&] { dialler_.session(request, ring, in_company); }, reached, options_.retry_seconds, dialler_,
+            console_, summary_, stop_);
+  }
+
+  const SendOptions& options_;
+  Console& console_;
+  Summary& summary_;
+  const std::stop_token stop_;
+  const Company company_;
+  Dialler dialler_;
+  std::optional<Follower> follower_;
+};
 
 }  // namespace
 
-void send(const SendOptions& options, Console& console, Summary& summary, const std::stop_token& stop) {
+SourceTree scan_sources(const SendOptions& options, const std::stop_token& stop) {
+  SourceTree tree = scan(options.sources, scan_options_for(options), stop);
+  if (options.shard) keep_share(tree, *options.shard);
+  return tree;
+}
+
+void send(const SendOptions& options, Console& console, Summary& summary, const std::stop_token& stop,
+          const Company& company) {
   summary.encrypted = !options.unencrypted;
   summary.dry_run = options.dry_run;
   summary.strict = options.strict;
@@ -86,34 +189,7 @@ void send(const SendOptions& options, Console& console, Summary& summary, const 
   if (remote.volume.empty())
     fail(Kind::usage, "'{}' names no volume; write fw://HOST[:PORT]/VOLUME/FOLDER", options.destination);
   require_writable_report(options.report_file);
-  Dialler dialler(remote, load_key(options.key_file), options, console, summary, stop);
-  dialler.limit_rate(options.bytes_a_second);
-
-  SourceTree tree = scan(options.sources, scan_options_for(options), stop);
-  if (options.shard) keep_share(tree, *options.shard);
-  Examiner examiner(tree, examine_options_for(options), stop);
-  if (const std::optional<std::string> refusal = io_uring_refusal())
-    summary.warn(problem_with("", {Kind::unsupported, *refusal}));
-
-  Recorder recorder(tree, summary);
-  for (const Problem& problem : examiner.histories().missing()) summary.error(problem);
-  SendJob job(examiner, recorder, !options.ignore_space);
-  std::optional<Error> cause;
-  try {
-    const Console::Meter meter(console, [&] { return recorder.sample(job.progress()); });
-    carry(options, tree, job, dialler, console, summary, stop);
-  } catch (const Error& error) {
-    cause = error;
-  }
-  summary.bytes_sent = job.progress().bytes_sent;
-  summary.stop_clock();
-  if (const std::optional<mhl::Sealed>& sealed = job.sealed()) {
-    summary.generations = sealed->generations;
-    for (const Problem& problem : sealed->errors) summary.error(problem);
-  }
-  report_on_frames(examiner, summary, cause ? &*cause : nullptr, options.destination, options.report_file,
-                   stop);
-  if (cause) throw Error(*cause);
+  Delivery(options, remote, console, summary, stop, company).run();
 }
 
 }  // namespace fw

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "client/summary.h"
-#include "transfer/examiner.h"
+#include "transfer/convoy.h"
+#include "transfer/follower.h"
 #include "transfer/shard.h"
 
 namespace fw {
@@ -22,11 +23,24 @@ struct SendOptions : Routing {
   bool strict = false;
   std::string report_file;
   std::optional<Shard> shard;
+  std::vector<std::string> also;
+  std::vector<std::string> also_keys;
+  FollowOptions follow;
   ScanOptions scan;
   ExamineOptions examine;
 };
 
+// What a job shares with others that send the same sources elsewhere.
+struct Company {
+  const SourceTree* tree = nullptr;
+  Convoy* convoy = nullptr;
+  size_t place = 0;
+};
+
+SourceTree scan_sources(const SendOptions& options, const std::stop_token& stop);
+
 // Throws what ends the job. What ends one entry goes in the summary.
-void send(const SendOptions& options, Console& console, Summary& summary, const std::stop_token& stop);
+void send(const SendOptions& options, Console& console, Summary& summary, const std::stop_token& stop,
+          const Company& company = {});
 
 }  // namespace fw

@@ -1,11 +1,14 @@
 #include "storage/source_file.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <array>
 #include <cmath>
+#include <csignal>
 #include <ctime>
 
 #include "base/error.h"
@@ -53,7 +56,7 @@ FileState current_state(int fd) {
 }  // namespace
 
 // O_NONBLOCK, in case a FIFO has taken the file's place.
-SourceFile::SourceFile(const std::string& path, const FileState& scanned)
+SourceFile::SourceFile(const std::string& path, const FileState& scanned, bool shared)
     : fd_(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)) {
   if (!fd_ && errno == EWOULDBLOCK) fd_ = Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));  // Samba has a lease.
   if (!fd_ && errno == ENOENT) fail_changed(scanned, {});
@@ -66,7 +69,8 @@ SourceFile::SourceFile(const std::string& path, const FileState& scanned)
   // What is already in memory is quicker to copy than to read from the disk again.
   const Cached cached = cached_pages(fd());
   const bool warm = cached.pages * kBlockBytes >= opened_.size / 2 + 1;
-  const int direct = warm ? 0 : O_DIRECT;
+  const int direct = warm || shared ? 0 : O_DIRECT;
+  if (shared) posix_fadvise(fd(), 0, 0, POSIX_FADV_SEQUENTIAL);
   // Only the owner may spare the atime, and only some file systems have direct I/O.
   for (const int flags : {direct | O_NOATIME, direct, 0}) {
     if (fcntl(fd(), F_SETFL, flags) == 0) break;
@@ -74,8 +78,21 @@ SourceFile::SourceFile(const std::string& path, const FileState& scanned)
 
   const double age = age_in_seconds(opened_.ctime);
   // A page that is dirty can be written through a mapping again without a new time.
-  times_can_miss_a_write_ = std::abs(age) < kTimestampGrainSeconds || (warm && cached.dirty > 0);
+  times_can_miss_a_write_ = std::abs(age) < kTimestampGrainSeconds || (direct == 0 && cached.dirty > 0);
   settled_ = age >= kTimestampGrainSeconds;
+}
+
+bool is_being_written(int fd) {
+  // These refuse a lease for reasons of their own.
+  struct statfs found {};
+  if (fstatfs(fd, &found) != 0) return false;
+  const auto type = static_cast<uint32_t>(found.f_type);
+  if (type == NFS_SUPER_MAGIC || type == CIFS_SUPER_MAGIC || type == SMB2_SUPER_MAGIC) return false;
+  // A writer that opens the file meanwhile sends a signal. This one is ignored.
+  fcntl(fd, F_SETSIG, SIGURG);
+  if (fcntl(fd, F_SETLEASE, F_RDLCK) != 0) return errno == EAGAIN;
+  fcntl(fd, F_SETLEASE, F_UNLCK);
+  return false;
 }
 
 void SourceFile::confirm_unchanged() const {

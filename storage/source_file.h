@@ -11,7 +11,8 @@ namespace fw {
 class SourceFile {
  public:
   // Throws unreadable, or changed if the file is no longer what the scan saw.
-  SourceFile(const std::string& path, const FileState& scanned);
+  // A file that is `shared` with other readers goes through the page cache, where they find it.
+  SourceFile(const std::string& path, const FileState& scanned, bool shared);
 
   int fd() const { return fd_.get(); }
 
@@ -30,5 +31,8 @@ class SourceFile {
   bool settled_ = false;
   bool times_can_miss_a_write_ = false;
 };
+
+// Whether a program on this host has the file open for writing. False where the kernel will not say.
+bool is_being_written(int fd);
 
 }  // namespace fw

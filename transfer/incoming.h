@@ -14,6 +14,7 @@ class ReceiveObserver {
  public:
   virtual ~ReceiveObserver() = default;
   virtual void on_written(uint64_t bytes) = 0;
+  virtual void on_playable(int64_t /*through_frame*/) {}
 
   // For regular files only. `error` is set if it failed.
   virtual void on_settled(Verdict verdict, uint64_t bytes, const Error* error) = 0;

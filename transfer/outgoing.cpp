@@ -8,8 +8,12 @@ constexpr uint32_t kHandExtents = 8;
 
 }  // namespace
 
-Outgoing::Outgoing(Examiner& examiner, uint32_t id)
-    : tree_(examiner.tree()), id_(id), scanned_(tree_.entries[id].state), pass_(examiner, id) {}
+Outgoing::Outgoing(Examiner& examiner, uint32_t entry, uint32_t id)
+    : tree_(examiner.tree()),
+      entry_(entry),
+      id_(id),
+      scanned_(tree_.entries[entry].state),
+      pass_(examiner, entry) {}
 
 template <typename Work>
 void Outgoing::attempt(const Work& work) {
@@ -29,7 +33,7 @@ void Outgoing::fail(const Error& error) {
 void Outgoing::open() {
   std::call_once(opened_, [this] {
     attempt([this] {
-      file_.emplace(tree_.local_path(id_), scanned_);
+      file_.emplace(tree_.local_path(entry_), scanned_, tree_.read_by_several);
       digests_.assign(extent_count(size()), kHole);
       fd_ = file_->fd();
     });

@@ -12,6 +12,7 @@ struct SendProgress {
   std::atomic<uint64_t> files_done = 0;
   std::atomic<uint64_t> bytes_done = 0;  // Sent, or found not to need sending.
   std::atomic<uint64_t> bytes_sent = 0;  // Payload, resends included.
+  std::atomic<uint64_t> bytes_settled = 0;
 };
 
 // Extents from `begin` up to `end`.
@@ -23,7 +24,8 @@ struct ExtentRange {
 // One pass over one source file, shared by the lanes that carry it.
 class Outgoing {
  public:
-  Outgoing(Examiner& examiner, uint32_t id);
+  // `entry` is its place in the examiner's tree, and `id` its number in the session.
+  Outgoing(Examiner& examiner, uint32_t entry, uint32_t id);
 
   uint32_t id() const { return id_; }
   uint64_t size() const { return scanned_.size; }
@@ -59,6 +61,7 @@ class Outgoing {
   void attempt(const Work& work);
 
   const SourceTree& tree_;
+  const uint32_t entry_;
   const uint32_t id_;
   const FileState& scanned_;
   Examiner::Pass pass_;

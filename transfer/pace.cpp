@@ -6,6 +6,8 @@ namespace {
 // A thread wakes late. This much unused time can be made up, and it is also the longest burst.
 constexpr std::chrono::milliseconds kSlack{20};
 
+constexpr std::chrono::milliseconds kLookAgain{5};
+
 }  // namespace
 
 Deadline RateCap::book(uint64_t bytes) {
@@ -17,6 +19,10 @@ Deadline RateCap::book(uint64_t bytes) {
 }
 
 bool Pace::Turn::wait(uint64_t bytes) {
+  if (!number_ && pace_.too_far_ahead && pace_.too_far_ahead()) {
+    due_ = Clock::now() + kLookAgain;
+    return false;
+  }
   const std::lock_guard lock(pace_.mutex_);
   std::deque<uint64_t>& line = pace_.line_;
   std::optional<Deadline>& front_due = pace_.front_due_;

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <deque>
+#include <functional>
 #include <mutex>
 #include <optional>
 
@@ -54,8 +55,13 @@ class Pace {
   // The most parcels that the job's lanes together may have at the disk.
   std::atomic<uint32_t> disk_depth = UINT32_MAX;
 
+  // If set before the lanes start, parcels wait while it says so.
+  std::function<bool()> too_far_ahead;
+
  private:
-  bool capped() const { return own_.rate() != 0 || (common_ != nullptr && common_->rate() != 0); }
+  bool capped() const {
+    return too_far_ahead || own_.rate() != 0 || (common_ != nullptr && common_->rate() != 0);
+  }
 
   RateCap own_;
   RateCap* const common_;

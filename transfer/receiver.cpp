@@ -47,6 +47,8 @@ class Receiver {
         planner_.plan(message.offer());
       } else if (message.has_reports()) {
         for (const Report& report : message.reports().reports()) on_report(report);
+      } else if (message.has_playable_through()) {
+        context_.observer.on_playable(message.playable_through());
       } else if (message.has_seal() && files_.size() == 0 && !context_.options.dry_run()) {
         seal_taker_.take(message.seal(), context_.destination, conversation, helpers_.stop.get_token());
       } else {

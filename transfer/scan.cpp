@@ -38,6 +38,7 @@ class Scanner {
 
   SourceTree finish() {
     for (auto& [parent, files] : named_files_) add_files(top_folder(parent), std::move(files));
+    if (options_.still_arriving) return std::move(tree_);
     if (!options_.only_looking) media::require_whole_ranges(tree_.clips);
     media::require_used(options_.selection, tree_.clips);
     return std::move(tree_);
@@ -79,8 +80,12 @@ class Scanner {
         check(open((parent + ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), Kind::refused, cannot_read));
     if (listed_folder_ != parent) listed_ = list_names(fd.get(), Kind::refused);
     listed_folder_ = parent;
-    media::Clip clip =
-        media::select_pattern(parent, pattern, {listed_.begin(), listed_.end()}, options_.selection);
+    const std::vector<std::string_view> there(listed_.begin(), listed_.end());
+    if (options_.still_arriving && !media::match_pattern(pattern, there)) {
+      return tree_.unmatched.push_back(
+          problem_with(source, {Kind::unreadable, "no frame of this pattern came"}));
+    }
+    media::Clip clip = media::select_pattern(parent, pattern, there, options_.selection);
 
     std::vector<std::string> names;
     for (const media::Frame frame : clip.sequence.frames) names.push_back(listed_[frame.file]);
@@ -270,7 +275,10 @@ class Scanner {
       if (stop_.stop_requested()) fail(Kind::interrupted, "interrupted");
       std::vector<std::pair<FileState, int>> found(std::min(kStatBatch, names.size() - first));
       pool_.for_each(found.size(), kStatGrain, [&](size_t index) {
-        const std::optional<FileState> state = state_of(fd, names[first + index].c_str(), flags);
+        const std::string& name = names[first + index];
+        const FileState* known =
+            options_.known ? options_.known(join_path(tree_.folders[folder].local, name)) : nullptr;
+        const std::optional<FileState> state = known != nullptr ? *known : state_of(fd, name.c_str(), flags);
         found[index] = {state.value_or(FileState{}), state ? 0 : errno};
       });
       for (size_t index = 0; index < found.size(); ++index) {

@@ -38,12 +38,18 @@ struct SourceTree {
   uint64_t failed_files = 0;      // How many of those are regular files.
   uint64_t files = 0;
   uint64_t bytes = 0;
+  bool read_by_several = false;    // Jobs that go to different receivers.
+  std::vector<Problem> unmatched;  // Patterns with no frame yet, if frames are still arriving.
 };
 
 struct ScanOptions {
   bool follow_links = false;
-  bool only_looking = false;  // Nothing will be sent, so names may clash and ranges may lack frames.
+  bool only_looking = false;    // Nothing will be sent, so names may clash and ranges may lack frames.
+  bool still_arriving = false;  // Ranges may lack frames, and patterns may match nothing.
   media::Selection selection;
+
+  // Saves asking the file system about a path whose state the caller has. Called from several threads.
+  std::function<const FileState*(const std::string& path)> known;
 };
 
 // A source is a file, a folder or a sequence pattern. Throws refused if one is missing or unreadable, if a

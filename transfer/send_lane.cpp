@@ -25,7 +25,10 @@ class SendLane final : public LaneWork {
   }
 
   bool step() override {
-    for (const uint32_t buffer : lane_.progress()) idle_.push_back(buffer);
+    for (const uint32_t buffer : lane_.progress()) {
+      context_.progress.bytes_done += parcels_[buffer].payload;
+      idle_.push_back(buffer);
+    }
     while (!idle_.empty() && packed_.size() < thread_.disk_depth() && pack(idle_.back())) idle_.pop_back();
     for (const DiskRequest& read : disk_->progress()) on_read(read);
 
@@ -64,6 +67,7 @@ class SendLane final : public LaneWork {
     std::vector<Piece> pieces;
     size_t unread = 0;
     size_t bytes = 0;
+    size_t payload = 0;  // Without the padding.
     Deadline started;
   };
 
@@ -139,7 +143,7 @@ class SendLane final : public LaneWork {
     lane_.send(buffer, seal_parcel(thread_.slots()[buffer], records, thread_.keys(), lane_.next_sequence(),
                                    thread_.encrypts()));
     context_.progress.bytes_sent += payload;
-    context_.progress.bytes_done += payload;
+    parcels_[buffer].payload = payload;
     unreported_bytes_ += payload;
   }
 

@@ -24,13 +24,14 @@ uint64_t room_for(const SourceTree& tree) {
   return bytes;
 }
 
-void add_entry(const SourceTree& tree, uint32_t id, pb::Offer& offer) {
+// In a session, a tree's ids start at `first_id`.
+void add_entry(const SourceTree& tree, uint32_t id, uint32_t first_id, pb::Offer& offer) {
   const SourceEntry& source = tree.entries[id];
   const FileState& state = source.state;
-  const bool same_folder =
-      !offer.entries().empty() && tree.entries[offer.entries().rbegin()->id()].folder == source.folder;
+  const bool same_folder = !offer.entries().empty() &&
+                           tree.entries[offer.entries().rbegin()->id() - first_id].folder == source.folder;
   OfferedEntry& entry = *offer.add_entries();
-  entry.set_id(id);
+  entry.set_id(first_id + id);
   if (!same_folder) entry.set_folder(tree.folders[source.folder].remote);
   entry.set_name(source.name);
   entry.set_mode(state.mode & ALLPERMS);
@@ -52,75 +53,108 @@ void add_entry(const SourceTree& tree, uint32_t id, pb::Offer& offer) {
 
 class SendJob::Session {
  public:
-  Session(SendJob& job, Conversation& conversation)
-      : job_(job), tree_(job.tree_), conversation_(conversation) {}
+  // The peer is told of a failure while the lanes are still open.
+  static void run(Conversation& conversation, LaneSet& lanes, SendProgress& progress,
+                  const std::function<void(Session&)>& work) {
+    progress.bytes_done = progress.bytes_settled.load();
+    Session session(conversation, progress);
+    try {
+      session.open(lanes);
+      work(session);
+      session.close();
+    } catch (const std::exception& exception) {
+      conversation.abort(as_error(exception));
+      throw;
+    }
+  }
 
-  void run(LaneSet& lanes) {
-    const SendContext context{conversation_, helpers_, dealer_, job_.progress_};
-    crew_.start(lanes, conversation_,
-                [context](LaneThread& thread) { return make_send_lane(thread, context); });
-    const pb::Ready ready = conversation_.expect(pb::Message::kReady).ready();
-    if (job_.check_space_) require_room(ready.free_bytes());
-    job_.check_space_ = false;
-    window_ = std::max<size_t>(1, std::min<size_t>(ready.window(), raise_descriptor_limit() / 2));
-
+  void carry(SendJob& job) {
+    job_ = &job;
+    if (job.check_space_) require_room();
+    job.check_space_ = false;
     for (offer(); !unsettled_.empty(); offer()) {
       const pb::Message message = conversation_.expect(pb::Message::kReplies);
       for (const Reply& reply : message.replies().replies()) on_reply(reply);
       dispatch();
     }
+    if (job.examiner_.options().manifest && !job.sealed_)
+      job.sealed_ = ask_to_seal(job.examiner_, conversation_);
+    tally_.set_scan_errors(tally_.scan_errors() + tree().problems.size());
+    first_id_ += std::exchange(next_, 0);
+  }
 
-    if (job_.examiner_.options().manifest && !job_.sealed_)
-      job_.sealed_ = ask_to_seal(job_.examiner_, conversation_);
-
-    // The lanes stop first, so that the receiver's closing them is no error.
-    crew_.stop();
-    pb::Message closing;
-    tally_.set_scan_errors(tree_.problems.size());
-    *closing.mutable_tally() = tally_;
-    conversation_.send(closing);
-    require_agreement(tally_, conversation_.expect(pb::Message::kTally).tally());
+  // Lanes may still hold pieces of a file that failed, so its job must last as long as they do.
+  void carry(const std::shared_ptr<SendJob>& job) {
+    const uint64_t failed_before = tally_.failed();
+    still_in_use_.push_back(job);
+    carry(*job);
+    if (tally_.failed() == failed_before) still_in_use_.pop_back();
   }
 
  private:
   struct Unsettled {
+    uint32_t entry = 0;
     std::weak_ptr<Outgoing> file;  // Weak, so that the file closes once it has been reported.
     std::vector<Digest> receiver_has;
     bool asked_for = false;
   };
 
+  Session(Conversation& conversation, SendProgress& progress)
+      : conversation_(conversation), progress_(progress) {}
+
+  const SourceTree& tree() const { return job_->tree_; }
+
+  void open(LaneSet& lanes) {
+    const SendContext context{conversation_, helpers_, dealer_, progress_};
+    crew_.start(lanes, conversation_,
+                [context](LaneThread& thread) { return make_send_lane(thread, context); });
+    const pb::Ready ready = conversation_.expect(pb::Message::kReady).ready();
+    free_bytes_ = ready.free_bytes();
+    window_ = std::max<size_t>(1, std::min<size_t>(ready.window(), raise_descriptor_limit() / 2));
+  }
+
+  void close() {
+    // The lanes stop first, so that the receiver's closing them is no error.
+    crew_.stop();
+    progress_.bytes_done = progress_.bytes_settled.load();
+    pb::Message closing;
+    *closing.mutable_tally() = tally_;
+    conversation_.send(closing);
+    require_agreement(tally_, conversation_.expect(pb::Message::kTally).tally());
+  }
+
   // Asks the receiver about each file only when the whole would not fit.
-  void require_room(uint64_t free_bytes) {
-    if (room_for(tree_) <= free_bytes) return;
+  void require_room() {
+    if (room_for(tree()) <= free_bytes_) return;
     uint64_t needed = 0;
-    for (uint32_t id = 0; id < tree_.entries.size();) {
+    for (uint32_t id = 0; id < tree().entries.size();) {
       pb::Message message;
       pb::Offer& page = *message.mutable_offer();
       page.set_survey(true);
-      while (id < tree_.entries.size() && page.entries_size() < int{kPageEntries})
-        add_entry(tree_, id++, page);
+      while (id < tree().entries.size() && page.entries_size() < int{kPageEntries})
+        add_entry(tree(), id++, first_id_, page);
       conversation_.send(message);
       needed += conversation_.expect(pb::Message::kBytesNeeded).bytes_needed();
     }
-    if (needed <= free_bytes) return;
+    if (needed <= free_bytes_) return;
     fail(Kind::refused,
          "no room: the job needs {} and the destination has {} free; make room, or give --ignore-space if "
          "the volume compresses",
-         format_bytes(needed), format_bytes(free_bytes));
+         format_bytes(needed), format_bytes(free_bytes_));
   }
 
   void offer() {
     const size_t page_entries = std::clamp<size_t>(window_ / 8, 1, kPageEntries);
-    while (next_ < tree_.entries.size() && unsettled_.size() + page_entries <= window_) {
+    while (next_ < tree().entries.size() && unsettled_.size() + page_entries <= window_) {
       pb::Message message;
       pb::Offer& page = *message.mutable_offer();
-      for (; next_ < tree_.entries.size() && static_cast<size_t>(page.entries_size()) < page_entries;
+      for (; next_ < tree().entries.size() && static_cast<size_t>(page.entries_size()) < page_entries;
            ++next_) {
         // Folders get their attributes at the end of a session, so every session names them.
-        if (job_.standings_[next_] == Standing::settled && !S_ISDIR(tree_.entries[next_].state.mode))
+        if (job_->standings_[next_] == Standing::settled && !S_ISDIR(tree().entries[next_].state.mode))
           continue;
-        add_entry(tree_, next_, page);
-        unsettled_[next_];
+        add_entry(tree(), next_, first_id_, page);
+        unsettled_[first_id_ + next_].entry = next_;
       }
       conversation_.send(message);
     }
@@ -136,7 +170,7 @@ class SendJob::Session {
       return;
     }
     Unsettled& entry = found->second;
-    const FileState& state = tree_.entries[reply.id()].state;
+    const FileState& state = tree().entries[entry.entry].state;
     if (!S_ISREG(state.mode) || entry.asked_for ||
         entry.receiver_has.size() + reply.digests().size() / sizeof(Digest) > extent_count(state.size)) {
       fail(Kind::protocol, "the receiver asked for entry {} out of turn", reply.id());
@@ -146,7 +180,7 @@ class SendJob::Session {
           sixteen_bytes(std::string_view(reply.digests()).substr(at, sizeof(Digest))));
     }
     if (reply.verdict() == Reply::HAVE) return;
-    const auto file = std::make_shared<Outgoing>(job_.examiner_, reply.id());
+    const auto file = std::make_shared<Outgoing>(job_->examiner_, entry.entry, reply.id());
     entry.file = file;
     reply.verdict() == Reply::SEND ? send(file, entry) : compare(file);
   }
@@ -160,16 +194,16 @@ class SendJob::Session {
 
   void send(const std::shared_ptr<Outgoing>& file, Unsettled& entry) {
     entry.asked_for = true;
-    job_.standings_[file->id()] = Standing::asked_for;
+    job_->standings_[entry.entry] = Standing::asked_for;
     if (file->size() == 0) {
       empty_files_.push_back(file);
-    } else if (entry.receiver_has.empty() && !tree_.entries[file->id()].state.sparse()) {
+    } else if (entry.receiver_has.empty() && !tree().entries[entry.entry].state.sparse()) {
       dealer_.add(file, file->plan({}, {}));
       dealt_ = true;
     } else {
       helpers_.reading.post([this, file, has = std::move(entry.receiver_has)] {
         const std::vector<ExtentRange> ranges = file->plan(has, helpers_.stop.get_token());
-        job_.progress_.bytes_done += file->size() - file->planned_bytes();
+        progress_.bytes_done += file->size() - file->planned_bytes();
         if (ranges.empty()) send_reports({file}, conversation_, helpers_.stop.get_token());
         dealer_.add(file, ranges);
         crew_.wake();
@@ -185,34 +219,34 @@ class SendJob::Session {
     });
   }
 
-  void settle(const Reply& reply, const Unsettled& entry) {
-    const uint32_t id = reply.id();
-    const FileState& state = tree_.entries[id].state;
+  void settle(const Reply& reply, const Unsettled& unsettled) {
+    const uint32_t id = unsettled.entry;
+    const FileState& state = tree().entries[id].state;
     const uint64_t bytes = S_ISREG(state.mode) ? state.size : 0;
     add_to(tally_, reply.verdict(), bytes);
-    const Standing standing = std::exchange(job_.standings_[id], Standing::settled);
+    const Standing standing = job_->standings_[id];
     if (standing == Standing::settled && reply.verdict() != Reply::FAILED) return;
-    if (S_ISREG(state.mode)) ++job_.progress_.files_done;
-    job_.settled_bytes_ += bytes;
-    if (!entry.asked_for) job_.progress_.bytes_done += bytes;
+    if (!unsettled.asked_for) progress_.bytes_done += bytes;
 
     if (reply.verdict() == Reply::FAILED) {
       const Error error = error_from(reply.fault());
-      if (const std::shared_ptr<Outgoing> file = entry.file.lock()) file->fail(error);
-      job_.observer_.on_settled(id, Outcome::failed, &error);
+      if (const std::shared_ptr<Outgoing> file = unsettled.file.lock()) file->fail(error);
+      job_->record(id, Outcome::failed, &error);
     } else if (reply.verdict() == Reply::WOULD_SEND) {
-      job_.observer_.on_settled(id, Outcome::would_send, nullptr);
+      job_->record(id, Outcome::would_send, nullptr);
     } else {
-      job_.examiner_.arrived(id);
       // A file can land just as a session breaks, and be found equal by the next.
       const bool sent = reply.verdict() == Reply::LANDED || standing == Standing::asked_for;
-      job_.observer_.on_settled(id, sent ? Outcome::sent : Outcome::skipped, nullptr);
+      job_->record(id, sent ? Outcome::sent : Outcome::skipped, nullptr);
     }
   }
 
-  SendJob& job_;
-  const SourceTree& tree_;
   Conversation& conversation_;
+  SendProgress& progress_;
+  SendJob* job_ = nullptr;
+  std::vector<std::shared_ptr<SendJob>> still_in_use_;
+  uint64_t free_bytes_ = 0;
+  uint32_t first_id_ = 0;
   size_t window_ = 0;
   uint32_t next_ = 0;
   std::unordered_map<uint32_t, Unsettled> unsettled_;
@@ -224,22 +258,34 @@ class SendJob::Session {
   Crew crew_{helpers_};
 };
 
-SendJob::SendJob(Examiner& examiner, SendObserver& observer, bool check_space)
+SendJob::SendJob(Examiner& examiner, SendObserver& observer, bool check_space,
+                 std::shared_ptr<SendProgress> progress)
     : tree_(examiner.tree()),
       examiner_(examiner),
       observer_(observer),
       check_space_(check_space),
-      standings_(tree_.entries.size()) {}
+      standings_(tree_.entries.size()),
+      progress_(std::move(progress)) {}
 
 void SendJob::run(Conversation& conversation, LaneSet& lanes) {
-  progress_.bytes_done = settled_bytes_;
-  Session session(*this, conversation);
-  try {
-    session.run(lanes);
-  } catch (const std::exception& exception) {
-    conversation.abort(as_error(exception));
-    throw;
+  Session::run(conversation, lanes, *progress_, [this](Session& session) { session.carry(*this); });
+}
+
+void SendJob::run_batches(Conversation& conversation, LaneSet& lanes, SendProgress& progress,
+                          const std::function<std::shared_ptr<SendJob>()>& next) {
+  Session::run(conversation, lanes, progress, [&](Session& session) {
+    while (const std::shared_ptr<SendJob> job = next()) session.carry(job);
+  });
+}
+
+void SendJob::record(uint32_t id, Outcome outcome, const Error* error) {
+  standings_[id] = Standing::settled;
+  if (const FileState& state = tree_.entries[id].state; S_ISREG(state.mode)) {
+    ++progress_->files_done;
+    progress_->bytes_settled += state.size;
   }
+  if (outcome == Outcome::sent || outcome == Outcome::skipped) examiner_.arrived(id);
+  observer_.on_settled(id, outcome, error);
 }
 
 }  // namespace fw

@@ -18,12 +18,24 @@ class SendObserver {
 
 class SendJob {
  public:
-  SendJob(Examiner& examiner, SendObserver& observer, bool check_space);
+  // Jobs that are batches of one command share their progress.
+  SendJob(Examiner& examiner, SendObserver& observer, bool check_space,
+          std::shared_ptr<SendProgress> progress = std::make_shared<SendProgress>());
 
   // Returns when every entry is settled and both ends agree. After peer_lost it can run again.
   void run(Conversation& conversation, LaneSet& lanes);
 
-  const SendProgress& progress() const { return progress_; }
+  // The same for one job after another in one session, until `next` gives none.
+  static void run_batches(Conversation& conversation, LaneSet& lanes, SendProgress& progress,
+                          const std::function<std::shared_ptr<SendJob>()>& next);
+
+  // Settles an entry. Before the job runs, this keeps it from being offered.
+  void record(uint32_t id, Outcome outcome, const Error* error);
+
+  // Before it runs: an earlier batch sent the entry, so finding it there is no skip.
+  void count_as_sent(uint32_t id) { standings_[id] = Standing::asked_for; }
+
+  const SendProgress& progress() const { return *progress_; }
 
   // Set once the receiver has added a generation, if the examiner was asked for a manifest.
   const std::optional<mhl::Sealed>& sealed() const { return sealed_; }
@@ -37,8 +49,7 @@ class SendJob {
   SendObserver& observer_;
   bool check_space_;
   std::vector<Standing> standings_;
-  uint64_t settled_bytes_ = 0;
-  SendProgress progress_;
+  const std::shared_ptr<SendProgress> progress_;
   std::optional<mhl::Sealed> sealed_;
 };
 
