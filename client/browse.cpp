@@ -112,7 +112,9 @@ std::string JobList::text() const {
     const bool partial = files < job.total_files();
     const std::string why = job.has_fault()    ? fmt::format("  ({})", job.fault().message())
                             : job.failed() > 0 ? fmt::format("  ({} failed)", count_of(job.failed(), "file"))
-                                               : "";
+                            : job.has_playable_through()
+                                ? fmt::format("  (playable through frame {})", job.playable_through())
+                                : "";
     Row& row = rows.emplace_back(Row{
         job.id().substr(0, 8), local_time(job.started()), job.state(), job.key(), job.peer(),
         part_of(std::to_string(files), std::to_string(job.total_files()), partial),

@@ -40,6 +40,12 @@ void Account::on_landed(std::string_view name) {
   series_->count_frame();
 }
 
+void Account::on_playable(int64_t through_frame) {
+  const std::lock_guard lock(mutex_);
+  identity_.set_playable_through(through_frame);
+  metrics_.note_playable(identity_.volume(), identity_.key(), through_frame);
+}
+
 pb::JobRecord Account::record() {
   const std::lock_guard lock(mutex_);
   pb::JobRecord record = identity_;

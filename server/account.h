@@ -20,6 +20,7 @@ class Account final : public ReceiveObserver {
   void on_written(uint64_t bytes) override;
   void on_settled(Verdict verdict, uint64_t bytes, const Error* error) override;
   void on_landed(std::string_view name) override;
+  void on_playable(int64_t through_frame) override;
   void on_flushed(double seconds) override { series_->time_flush(seconds); }
 
   // This session so far. Also brings the stall metrics up to date.

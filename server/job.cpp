@@ -91,6 +91,7 @@ class Job {
         receive({request_.options(), destination, facilities_.ledger, *account_, place_->descriptors()},
                 conversation_, lanes);
     if (request_.options().dry_run()) return kDryRun;
+    if (request_.more_follows()) return job_state::kInterrupted;
     const bool whole = tally.failed() == 0 && tally.scan_errors() == 0 && !request_.had_errors();
     return whole ? job_state::kComplete : job_state::kFailed;
   }
@@ -174,6 +175,7 @@ class Job {
                *record.mutable_fault());
     if (!request_.options().dry_run() && !request_.probe()) {
       if (account_) record = store(record);
+      if (request_.more_follows() && error == nullptr) return;  // The next session ends the job.
       // Only a name from the settings may become a label.
       if (!was_complete_) facilities_.metrics.count_job(config_ ? record.volume() : "", record.key(), state);
     }

@@ -93,6 +93,8 @@ struct Metrics::Families {
       counters(registry, "unauthenticated_connections", "Connections that showed no good key.").Add({});
   prometheus::Gauge& config_good =
       gauges(registry, "config_ok", "Whether the last reload succeeded.").Add({});
+  Family<prometheus::Gauge>& playable =
+      gauges(registry, "playable_frame", "How far the sequence last followed has landed without a gap.");
   Family<Histogram>& disk = histograms(registry, "disk", "The time to write or read one slot.");
   Family<Histogram>& flush = histograms(registry, "flush", "The time to flush and name one group of files.");
 };
@@ -188,6 +190,10 @@ void Metrics::count_error(Kind kind) {
 
 void Metrics::count_stranger() {
   families_->strangers.Increment();
+}
+
+void Metrics::note_playable(const std::string& volume, const std::string& key, int64_t through_frame) {
+  families_->playable.Add({{"volume", volume}, {"key", key}}).Set(static_cast<double>(through_frame));
 }
 
 void Metrics::note_reload(bool succeeded) {

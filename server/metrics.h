@@ -56,6 +56,7 @@ class Metrics {
   void count_hook(const std::string& volume, bool succeeded);
   void count_error(Kind kind);
   void count_stranger();
+  void note_playable(const std::string& volume, const std::string& key, int64_t through_frame);
   void note_reload(bool succeeded);
 
   // In Prometheus's text format.

@@ -32,6 +32,7 @@ std::string job_as_json(const pb::JobRecord& job, const std::string& path) {
               {"error", Json()}};
   if (job.has_fault())
     object["error"] = {{"kind", text(job.fault().kind())}, {"message", text(job.fault().message())}};
+  if (job.has_playable_through()) object["playable_through"] = job.playable_through();
   if (!path.empty()) object["path"] = text(path);
   return object.dump();
 }

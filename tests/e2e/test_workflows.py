@@ -1,0 +1,182 @@
+"""send --follow and send --also."""
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.e2e import trees
+from tests.e2e.harness import Service, on_lanes, wait_until
+
+MIB = 1 << 20
+HEADER_BYTES = 2048
+
+
+def frame(number, width=64, height=32):
+    """A 10-bit RGB DPX frame."""
+    header = bytearray(HEADER_BYTES)
+    header[0:16] = b"SDPX" + HEADER_BYTES.to_bytes(4, "big") + b"V2.0\0\0\0\0"
+    header[770:780] = (1).to_bytes(2, "big") + width.to_bytes(4, "big") + height.to_bytes(4, "big")
+    header[800:806] = bytes([50, 0, 0, 10, 0, 1])
+    header[1920:1924] = b"\xff" * 4
+    return bytes(header) + number.to_bytes(4, "big") * (width * height)
+
+
+def name(number):
+    return f"s.{number:04d}.dpx"
+
+
+class Render:
+    """A folder that frames are written to while a job follows it."""
+
+    def __init__(self, site):
+        self.site, self.folder = site, site.source / "shot"
+        self.folder.mkdir()
+
+    def write(self, number, length=None):
+        (self.folder / name(number)).write_bytes(frame(number)[:length])
+
+    def landed(self):
+        """The frames at the destination. Each must be whole."""
+        found = {int(path.name.split(".")[1]): path.read_bytes() for path in self.site.destination.rglob("s.*.dpx")}
+        assert all(content == frame(number) for number, content in found.items())
+        return set(found)
+
+    def wait_for(self, *numbers):
+        wait_until(lambda: self.landed() >= set(numbers))
+
+
+@pytest.fixture
+def render(site):
+    return Render(site)
+
+
+@on_lanes("tcp", "sim")
+def test_frames_leave_as_they_finish_and_no_half_frame_lands(site, render):
+    job = site.start_send("shot/s.[0001-0005].dpx", "--follow")
+    render.write(1, 5000)  # Cut short and closed.
+    render.write(2, 0)  # A farm's placeholder.
+    with open(render.folder / name(4), "wb", buffering=0) as sized:  # Its full length from the start.
+        sized.write(frame(4)[:5000].ljust(len(frame(4)), b"\0"))
+        render.write(3)
+        render.wait_for(3)
+        render.write(5)
+        render.wait_for(5)
+        assert render.landed() == {3, 5}
+        render.write(1)
+        render.wait_for(1)
+        wait_until(lambda: site.service.metric("framewire_playable_frame") == 1)
+        render.write(2)
+        wait_until(lambda: site.service.metric("framewire_playable_frame") == 3)
+        jobs = site.start_client("jobs", site.service.url("", ""), as_json=False).wait().expect(0)
+        assert "playable through frame 3" in jobs.stdout
+        sized.seek(0)
+        sized.write(frame(4))
+    outcome = job.wait().expect(0)
+    assert outcome.files == (5, 0, 0) and outcome.report["bytes_sent"] == 5 * len(frame(1))
+    assert outcome.report["transport"] == site.lane.transport and render.landed() == {1, 2, 3, 4, 5}
+    assert site.service.metric("framewire_jobs_total") == 1
+
+
+@pytest.mark.parametrize("flags", [(), ("--mhl",)], ids=["plain", "with a manifest"])
+def test_a_marker_ends_the_job_and_sidecars_go_last(site, render, flags):
+    job = site.start_send("shot", "--follow", "--until", "done", *flags)
+    (render.folder / "sound.wav").write_bytes(b"RIFF")
+    render.write(1)
+    render.write(2)
+    render.wait_for(1, 2)
+    assert not (site.destination / "shot/sound.wav").exists()
+    render.write(3)
+    (site.source / "done").touch()
+    assert job.wait().expect(0).files == (4, 0, 0)
+    if flags:
+        site.start_client("verify", site.destination / "shot").wait().expect(0)
+    else:
+        (site.source / "done").unlink()
+        site.assert_all_landed()
+
+
+def test_what_never_finishes_is_named_and_held_back(site, render):
+    render.write(1)
+    render.write(2, 5000)
+    outcome = site.send("shot/s.%04d.dpx", "--frames", "1-3", "--follow", "--idle", "0.5").expect(1)
+    messages = {error["file"]: error["message"] for error in outcome.report["errors"]}
+    assert "never came: 3" in messages["shot/s.%04d.dpx"] and "truncated" in messages[f"shot/{name(2)}"]
+    assert outcome.files == (1, 0, 1) and render.landed() == {1}
+
+
+def test_a_frame_rendered_again_after_it_landed_is_not_missed(site, render):
+    job = site.start_send("shot", "--follow", "--until", "done")
+    render.write(1)
+    render.wait_for(1)
+    (render.folder / name(1)).write_bytes(frame(9))
+    (site.source / "done").touch()
+    assert job.wait().expect(1).kinds == ["conflict"]
+
+
+def test_following_goes_on_across_a_restart_of_the_service(site, render):
+    job = site.start_send("shot/s.%04d.dpx", "--frames", "1-2", "--follow")
+    render.write(1)
+    render.wait_for(1)
+    site.service.kill()
+    site.service.start()
+    render.write(2)
+    assert job.wait().expect(0).files == (2, 0, 0) and render.landed() == {1, 2}
+
+
+@pytest.fixture
+def second(site):
+    """Another service, with a key of its own, and the flags that send to it too."""
+    service = Service(site.receiver, site.far / "second", env=site.lane.service_env).start()
+    yield service, ("--also", service.url(), "--also-key", service.state / "client.key")
+    service.stop()
+
+
+def bytes_read_from_disk(run):
+    """By the kernel's count, which a parent takes over from the children that it has waited for."""
+    def count():
+        return int(Path("/proc/self/io").read_text().split("read_bytes: ")[1].split()[0])
+    before = count()
+    run()
+    return count() - before
+
+
+@on_lanes("tcp", "sim")
+def test_two_receivers_cost_one_read_of_the_source(site, second):
+    service, also = second
+    site.write({f"shot/{index}.bin": 8 * MIB + index for index in range(8)})
+    os.sync()
+    for path in site.source.rglob("*.bin"):
+        with open(path) as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    outcomes = []
+    read = bytes_read_from_disk(lambda: outcomes.append(site.send("shot", *also).expect(0)))
+    assert 64 * MIB <= read < 1.5 * 64 * MIB
+    assert [(one["transport"], one["files"]["sent"]) for one in outcomes[0].report["destinations"]] == [
+        (site.lane.transport, 8)] * 2
+    site.assert_all_landed()
+    assert trees.describe(service.volume / "in") == site.sources()
+
+
+def test_a_dead_receiver_fails_only_itself(site, second):
+    service, also = second
+    service.stop()
+    site.write({"shot/a": MIB})
+    outcome = site.send("shot", *also).expect(1)
+    assert [one["status"] for one in outcome.report["destinations"]] == [0, 3]
+    site.assert_all_landed()
+
+
+def test_a_frozen_receiver_is_left_behind_and_catches_up(site, second):
+    service, also = second
+    site.write({"shot/a": MIB})
+    (site.source / "shot/long").write_bytes(os.urandom(MIB) * 300)  # More than one job may lead another by.
+    service.process.signal(signal.SIGSTOP)
+    started = time.monotonic()
+    job = site.start_send("shot", *also)
+    wait_until((site.destination / "shot/long").exists)
+    assert time.monotonic() - started > 2, "the first job did not wait for the second at all"
+    service.process.signal(signal.SIGCONT)
+    job.wait().expect(0)
+    assert trees.describe(service.volume / "in") == site.sources()
