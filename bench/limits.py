@@ -7,7 +7,10 @@ from .processes import Usage, command
 from .rig import Job, Plan, Server, Tool
 from .workloads import MIB, Workload
 
-FIO = ("fio", "--output-format=json", "--ioengine=io_uring", "--direct=1", "--bs=1M", "--iodepth=32")
+FIO = ("fio", "--output-format=json", "--ioengine=io_uring", "--direct=1", "--bs=1M", "--iodepth=32",
+       "--fixedbufs")
+# Huge pages and fixed buffers, as Framewire has. Without them fio shows less than the disk can do.
+HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 IPERF_STREAMS = 2  # One process each, because iperf3 has a single thread.
 
 
@@ -23,9 +26,10 @@ def fio(job: Job) -> Plan:
     solid = Workload("fio", 1, 1 << (size - 1).bit_length(), shrunk=True)
     source = job.rig.sender.call(workloads.make, solid, job.source.parent) / next(solid.files())[0]
     return Plan(
-        clients=[command(*FIO, "--readonly", "--name=read", "--rw=read", f"--size={size}", f"--filename={source}")],
+        clients=[command(*FIO, "--readonly", "--name=read", "--rw=read", f"--size={size}", f"--filename={source}",
+                         **HUGE_PAGES)],
         receiver_clients=[command(*FIO, "--name=write", "--rw=write", f"--size={size}", "--fallocate=native",
-                                  "--end_fsync=1", f"--filename={job.landing}/fio")],
+                                  "--end_fsync=1", f"--filename={job.landing}/fio", **HUGE_PAGES)],
         copies=False, own_seconds=_fio_seconds)
 
 
