@@ -15,10 +15,10 @@ from .options import Options, parse
 from .processes import run
 from .results import Table, Verdict
 from .rig import Rig
-from .sections import emulated, ends, media, peers, probe, rails, service, shapes
+from .sections import emulated, ends, media, peers, probe, pull, rails, service, shapes
 
-SECTIONS = {"peers": peers, "shapes": shapes, "ends": ends, "lab": emulated, "probe": probe, "rails": rails,
-            "service": service, "media": media}
+SECTIONS = {"peers": peers, "get": pull, "shapes": shapes, "ends": ends, "lab": emulated, "probe": probe,
+            "rails": rails, "service": service, "media": media}
 REMOTE_CALL_SECONDS = 3600  # One call can be a slow peer's whole copy.
 
 

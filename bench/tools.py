@@ -25,15 +25,22 @@ def _hand_to_sender(job: Job, name: str) -> Path:
     return job.rig.sender.call(_write_private, job.sender_state / name, text)
 
 
-def framewire(job: Job, flags: tuple[str, ...] = ()) -> Plan:
+def service(job: Job, volume: Path) -> tuple[Server, Path, str]:
+    """A framewired, the sender's key for it, and the address of its volume."""
     rig, port = job.rig, _port(job)
-    service = rig.programs / "framewired"
-    rig.receiver.call(run, service, "init", job.receiver_state, "--volume", f"bench={job.landing}", "--listen",
+    program = rig.programs / "framewired"
+    rig.receiver.call(run, program, "init", job.receiver_state, "--volume", f"bench={volume}", "--listen",
                       rig.address, "--port", port, "--metrics", "off", "--allow-unencrypted")
+    server = Server(command(program, "--config", job.receiver_state / "framewired.toml"), port, "listening on")
+    return server, _hand_to_sender(job, "client.key"), f"fw://{rig.address}:{port}/bench/"
+
+
+def framewire(job: Job, flags: tuple[str, ...] = ()) -> Plan:
+    server, key, volume = service(job, job.landing)
     return Plan(
-        servers=[Server(command(service, "--config", job.receiver_state / "framewired.toml"), port, "listening on")],
-        clients=[command(rig.programs / "framewire", "send", "--json", "--key", _hand_to_sender(job, "client.key"),
-                         *flags, *rig.send_flags, job.source, f"fw://{rig.address}:{port}/bench/")],
+        servers=[server],
+        clients=[command(job.rig.programs / "framewire", "send", "--json", "--key", key, *flags, *job.rig.send_flags,
+                         job.source, volume)],
         transport=lambda clients: str(json.loads(clients[0].stdout)["transport"]))
 
 

@@ -23,10 +23,12 @@ Dialler::Dialler(Remote remote, const Key& key, const Routing& routing, Console&
       stop_(std::move(stop)),
       rails_(routing, console, summary, stop_) {
   fill_random(job_);
+  if (remote_.by_ssh()) far_end_ = std::make_unique<FarEnd>(remote_, key, routing.ssh);
 }
 
 void Dialler::session(pb::Request request, RingShape ring,
                       const std::function<void(Conversation&, LaneSet&)>& work) {
+  if (far_end_) remote_ = far_end_->reach(request, stop_);
   Fd socket = connect_commands();
   const Address service = Address::of_peer(socket.get());
   Conversation conversation(connect_tls(std::move(socket), key_, stop_));

@@ -1,6 +1,7 @@
 // Setting up a session with a service: the command channel, admission, and lanes on the best transport.
 #pragma once
 
+#include "client/far_end.h"
 #include "client/rails.h"
 #include "client/remote.h"
 #include "client/summary.h"
@@ -33,7 +34,8 @@ class Dialler {
   pb::Grant await_grant(Conversation& conversation);
   void fall_back(const std::string& why);
 
-  const Remote remote_;
+  Remote remote_;
+  std::unique_ptr<FarEnd> far_end_;
   const Key key_;
   const std::optional<Transport> transport_;
   Console& console_;

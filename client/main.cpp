@@ -7,6 +7,7 @@
 #include "client/browse.h"
 #include "client/doctor.h"
 #include "client/fan_out.h"
+#include "client/get.h"
 #include "client/inspect.h"
 #include "client/probe.h"
 #include "client/send.h"
@@ -182,18 +183,13 @@ CLI::App* add_verify(CLI::App& app, std::string& folder, Output& output) {
   return verify;
 }
 
-CLI::App* add_send(CLI::App& app, SendOptions& options, std::string& list, Output& output) {
-  CLI::App* send = app.add_subcommand("send", "Send files and folders to a service");
-  send->add_option("SOURCE", options.sources,
-                   "Files, folders (FOLDER/. sends its contents) and patterns such as shot.%04d.exr, then "
-                   "fw://HOST[:PORT]/VOLUME/FOLDER")
-      ->type_name("")
-      ->required();
+// The options that send and get share.
+void add_transfer(CLI::App* send, SendOptions& options) {
   add_routing(*send, options, options.key_file);
   send->add_flag("--overwrite", options.overwrite, "Replace files that differ");
   send->add_flag("--checksum", options.checksum,
                  "Read and compare every existing file, whatever the ledger says");
-  send->add_flag("--read-back", options.read_back, "Read each file again from the far disk before naming it");
+  send->add_flag("--read-back", options.read_back, "Read each file again from its new disk before naming it");
   send->add_flag("-n,--dry-run", options.dry_run, "List what would be sent, and change nothing");
   send->add_flag("--follow-links", options.scan.follow_links,
                  "Send what a link names when it leads outside the source");
@@ -213,6 +209,45 @@ CLI::App* add_send(CLI::App& app, SendOptions& options, std::string& list, Outpu
   send->add_option_function<std::string>("--limit-rate", set_rate,
                                          "At most this many bytes a second, such as 200M")
       ->type_name("RATE");
+  send->add_option("-e,--ssh", options.ssh.command, "For [USER@]HOST:PATH: the command that logs in")
+      ->type_name("COMMAND")
+      ->capture_default_str();
+  send->add_option("--remote-program", options.ssh.program, "For ssh: how to run framewired on that host")
+      ->type_name("COMMAND");
+  send->add_option("--data-port", options.ssh.data_port,
+                   "For ssh: the port that it listens on (default: a free one)")
+      ->type_name("N")
+      ->check(CLI::Range(1, UINT16_MAX - 1).description(""));
+}
+
+CLI::App* add_get(CLI::App& app, SendOptions& options, std::string& list, Output& output) {
+  CLI::App* get = app.add_subcommand("get", "Fetch files and folders from a service, or through ssh");
+  get->add_option("SOURCE", options.sources,
+                  "Files, folders and patterns, as fw://HOST[:PORT]/VOLUME/PATH or [USER@]HOST:PATH, then a "
+                  "FOLDER here")
+      ->type_name("")
+      ->required();
+  add_transfer(get, options);
+  add_selection(*get, options.scan.selection, list, options.report_file);
+  add_checks(*get, options);
+  add_output(*get, output);
+  get->callback([&options, &list] {
+    if (options.sources.size() < 2 && list.empty())
+      throw CLI::ValidationError("get takes fw://HOST/VOLUME/SOURCE and then a FOLDER");
+    options.destination = options.sources.back();
+    options.sources.pop_back();
+  });
+  return get;
+}
+
+CLI::App* add_send(CLI::App& app, SendOptions& options, std::string& list, Output& output) {
+  CLI::App* send = app.add_subcommand("send", "Send files and folders to a service");
+  send->add_option("SOURCE", options.sources,
+                   "Files, folders (FOLDER/. sends its contents) and patterns such as shot.%04d.exr, then "
+                   "fw://HOST[:PORT]/VOLUME/FOLDER or [USER@]HOST:FOLDER")
+      ->type_name("")
+      ->required();
+  add_transfer(send, options);
   add_selection(*send, options.scan.selection, list, options.report_file);
   add_checks(*send, options);
   add_shard(*send, options);
@@ -312,6 +347,7 @@ int run(int count, char** arguments) {
   std::string list;
   std::string verify_folder;
   add_send(app, send_options, list, output);
+  const CLI::App* getting = add_get(app, send_options, list, output);
   BrowseOptions browse_options;
   const CLI::App* listing_files = add_ls(app, browse_options, output);
   const CLI::App* listing_jobs = add_jobs(app, browse_options, output);
@@ -367,6 +403,7 @@ int run(int count, char** arguments) {
   }
   return report<Summary>(output, [&](Console& console, Summary& summary) {
     add_listed(list, send_options.sources);
+    if (getting->parsed()) return get(send_options, console, summary, stop.get_token());
     send(send_options, console, summary, stop.get_token());
   });
 }

@@ -20,6 +20,7 @@ class ProblemLog {
   void warn(const Problem& problem);  // The same warning is given once.
   void error(const Problem& problem);
   void end_with(const Error& cause);
+  void forget_errors() { errors_.clear(); }  // For when everything is to be tried again.
 
   int exit_status() const;
   bool was_ended() const { return ended_by_.has_value(); }

@@ -26,7 +26,54 @@ std::string from_environment(const char* name) {
   return value == nullptr ? "" : value;
 }
 
+// The colon that ends [USER@]HOST. As for scp, a slash before it makes the whole a local name.
+size_t ssh_colon(std::string_view address) {
+  const size_t first = address.find_first_of(":/[");
+  const size_t bracket = first < address.size() && address[first] == '[' ? address.find(']', first) : 0;
+  const size_t colon = address.find_first_of(":/", bracket);
+  return colon != 0 && colon < address.size() && address[colon] == ':' ? colon : std::string_view::npos;
+}
+
+Remote parse_ssh(std::string_view address, size_t colon) {
+  Remote remote{.login = std::string(address.substr(0, colon))};
+  std::erase_if(remote.login, [](char letter) { return letter == '[' || letter == ']'; });
+  remote.host = remote.login.substr(remote.login.rfind('@') + 1);
+  std::string_view path = address.substr(colon + 1);
+  // ssh would take a dash for an option.
+  if (remote.host.empty() || remote.host.starts_with('-') || remote.login.starts_with('-'))
+    refuse(address, "has no host");
+  if (remote.login == "fw" || path.starts_with("//") || path.starts_with(':'))
+    refuse(address, "is not a Framewire address");
+  const std::string_view first = path.substr(0, path.find('/'));
+  if (first.size() >= 4 && first.size() <= 5 &&
+      first.find_first_not_of("0123456789") == std::string_view::npos) {
+    fail(Kind::usage,
+         "in '{0}', {1} may be a port or a folder; write fw://{0} for a service, or {2}:./{3} for ssh",
+         address, first, address.substr(0, colon), path);
+  }
+  if (path.size() > kMostPathBytes) refuse(address, "has a path that is too long");
+  // No shell sees the path, and a relative one starts at home anyway.
+  if (first == "~") path.remove_prefix(std::min(path.size(), path.find_first_not_of('/', 1)));
+  remote.folder = path;
+  return remote;
+}
+
 }  // namespace
+
+bool Remote::looks_remote(std::string_view address) {
+  return ssh_colon(address) != std::string_view::npos;
+}
+
+Remote Remote::parse_folder(std::string_view address) {
+  if (!address.starts_with(kScheme) && looks_remote(address)) return parse_ssh(address, ssh_colon(address));
+  Remote remote = parse(address);
+  if (remote.volume.empty()) refuse(address, "names no volume");
+  return remote;
+}
+
+Key key_for(const Remote& remote, const std::string& file) {
+  return remote.by_ssh() ? Key::generate() : load_key(file);
+}
 
 Remote Remote::parse(std::string_view address) {
   if (!address.starts_with(kScheme)) refuse(address, "is not a Framewire address");

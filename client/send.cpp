@@ -70,7 +70,7 @@ class Delivery {
         summary_(summary),
         stop_(stop),
         company_(company),
-        dialler_(remote, load_key(options.key_file), options, console, summary, stop) {
+        dialler_(remote, key_for(remote, options.key_file), options, console, summary, stop) {
     dialler_.limit_rate(options.bytes_a_second);
   }
 
@@ -185,9 +185,7 @@ void send(const SendOptions& options, Console& console, Summary& summary, const 
   summary.dry_run = options.dry_run;
   summary.strict = options.strict;
   summary.shard = options.shard;
-  const Remote remote = Remote::parse(options.destination);
-  if (remote.volume.empty())
-    fail(Kind::usage, "'{}' names no volume; write fw://HOST[:PORT]/VOLUME/FOLDER", options.destination);
+  const Remote remote = Remote::parse_folder(options.destination);
   require_writable_report(options.report_file);
   Delivery(options, remote, console, summary, stop, company).run();
 }

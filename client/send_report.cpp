@@ -51,16 +51,21 @@ void report_on_frames(Examiner& examiner, Summary& summary, const Error* cause,
                       const std::string& destination, const std::string& report_file,
                       const std::stop_token& stop) {
   if (cause == nullptr) examiner.check_the_rest(stop);
-  Survey clips = survey(examiner.tree(), examiner.facts());
-  for (const SurveyedClip& one : clips) {
+  for (const SurveyedClip& one : survey(examiner.tree(), examiner.facts())) {
     for (const Problem& problem : media::fold_findings(*one.clip, one.review)) summary.warn(problem);
   }
-  if (report_file.empty() || stop.stop_requested() || !summary.transport) return;
+  write_transfer_report(examiner, summary, cause, "To " + destination, report_file, stop);
+}
 
+void write_transfer_report(Examiner& examiner, Summary& summary, const Error* cause,
+                           const std::string& subject, const std::string& report_file,
+                           const std::stop_token& stop) {
+  if (report_file.empty() || stop.stop_requested() || !summary.transport) return;
+  Survey clips = survey(examiner.tree(), examiner.facts());
   media::ImageHelpers helpers(stop);
   if (const auto warning = describe(clips, examiner.tree(), helpers)) summary.warn(*warning);
   ReportPage page = page_for(summary, cause);
-  page.subject = "To " + destination;
+  page.subject = subject;
   try {
     write_report(report_file, page, clips, examiner, helpers, stop);
   } catch (const Error& error) {

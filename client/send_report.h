@@ -12,4 +12,9 @@ void report_on_frames(Examiner& examiner, Summary& summary, const Error* cause,
                       const std::string& destination, const std::string& report_file,
                       const std::stop_token& stop);
 
+// The page alone.
+void write_transfer_report(Examiner& examiner, Summary& summary, const Error* cause,
+                           const std::string& subject, const std::string& report_file,
+                           const std::stop_token& stop);
+
 }  // namespace fw

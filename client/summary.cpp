@@ -13,11 +13,11 @@ std::string Summary::text() const {
   std::string text;
   if (dry_run) {
     for (const std::string& path : would_send) text += printable(path) + '\n';
-    text += fmt::format("Would send {} ({}).", count_of(would_send.size(), "file"),
+    text += fmt::format("Would {} {} ({}).", we_send ? "send" : "get", count_of(would_send.size(), "file"),
                         format_bytes(would_send_bytes));
   } else {
-    text = fmt::format("Sent {} ({}) in {} at {}/s over {}, {}.", count_of(sent, "file"),
-                       format_bytes(bytes_sent), format_duration(seconds()),
+    text = fmt::format("{} {} ({}) in {} at {}/s over {}, {}.", we_send ? "Sent" : "Got",
+                       count_of(sent, "file"), format_bytes(bytes_sent), format_duration(seconds()),
                        format_bytes(bytes_sent / seconds()), transport == Transport::rdma ? "RDMA" : "TCP",
                        encrypted ? "encrypted" : "not encrypted");
   }
@@ -42,7 +42,8 @@ std::string Summary::text() const {
         "without --shard has checked the whole.",
         shard->number, shard->count);
   } else if (!dry_run) {
-    text += "\nEverything is on the far disk, verified and flushed.";
+    text +=
+        fmt::format("\nEverything is on {} disk, verified and flushed.", we_send ? "the far" : "this host's");
   }
   if (!warnings().empty()) {
     text += fmt::format("\nSee the {} above{}.", count_of(warnings().size(), "warning"),

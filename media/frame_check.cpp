@@ -86,13 +86,13 @@ FrameFacts check_frame(std::string_view name, std::span<const uint8_t> head, uin
   return facts;
 }
 
-FrameFacts check_file(const std::string& path) {
-  const Fd file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+FrameFacts check_file(const std::string& path, const SourceRoot& root) {
+  const Fd file = root.open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
   const std::optional<FileState> state = file ? state_of(file.get()) : std::nullopt;
   if (!state) {
     return {.checked = true,
             .fault = Fault::unreadable,
-            .detail = system_error(Kind::unreadable, "cannot be opened").what()};
+            .detail = source_error(Kind::unreadable, "cannot be opened").what()};
   }
   posix_fadvise(file.get(), 0, 0, POSIX_FADV_RANDOM);
   return check_frame(path, {}, state->size, file.get());

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "media/timecode.h"
+#include "storage/source_root.h"
 
 namespace fw::media {
 
@@ -59,6 +60,6 @@ std::optional<FrameFacts> check_head(std::string_view name, std::span<const uint
 FrameFacts check_frame(std::string_view name, std::span<const uint8_t> head, uint64_t size, int fd);
 
 // For a file that is not being read anyway. It touches little more than one block.
-FrameFacts check_file(const std::string& path);
+FrameFacts check_file(const std::string& path, const SourceRoot& root = {});
 
 }  // namespace fw::media

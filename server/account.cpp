@@ -19,6 +19,12 @@ void Account::begin(Transport transport) {
   place_.gauges()->on_disk_done = [series = series_](double seconds) { series->time_disk(seconds); };
 }
 
+void Account::set_totals(uint64_t files, uint64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  identity_.set_total_files(files);
+  identity_.set_total_bytes(bytes);
+}
+
 void Account::on_written(uint64_t bytes) {
   bytes_ += bytes;
   series_->count_bytes(bytes);

@@ -17,6 +17,8 @@ class Account final : public ReceiveObserver {
   // Call before the lanes start.
   void begin(Transport transport);
 
+  void set_totals(uint64_t files, uint64_t bytes);
+
   void on_written(uint64_t bytes) override;
   void on_settled(Verdict verdict, uint64_t bytes, const Error* error) override;
   void on_landed(std::string_view name) override;

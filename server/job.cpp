@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "server/log.h"
+#include "server/pull.h"
 #include "server/volume.h"
 #include "transfer/probe.h"
 #include "transfer/receiver.h"
@@ -40,7 +41,8 @@ class Job {
     identity_.set_key(session.entry.key_name());
     identity_.set_peer(session.peer.host());
     identity_.set_volume(request.volume().substr(0, kMostNameBytes));
-    identity_.set_folder(request.folder().substr(0, kMostPathBytes));
+    identity_.set_folder((request.pull().sources().empty() ? request.folder() : request.pull().sources(0))
+                             .substr(0, kMostPathBytes));
     identity_.set_encrypted(!request.unencrypted());
     identity_.set_started(time(nullptr));
     identity_.set_total_files(request.total_files());
@@ -51,7 +53,7 @@ class Job {
   void run() {
     const char* state = nullptr;
     try {
-      state = request_.probe() ? probe() : transfer();
+      state = request_.probe() ? probe() : request_.has_pull() ? pull() : transfer();
     } catch (const std::exception& exception) {
       const Error error = as_error(exception);
       close(state_after(error.kind()), &error);
@@ -81,10 +83,7 @@ class Job {
     // Before it has a place, so that a volume which hangs takes none.
     Destination destination(open_volume(request_.volume(), volume), request_.folder(), volume.ownership);
 
-    queue();
-    account_.emplace(identity_, direction_, *place_, facilities_.metrics);
-    session_.entry.show(&*account_);
-    place_->await_turn();
+    take_turn();
     LaneSet lanes = connect_lanes();
     begin(lanes.links.empty() ? Transport::tcp : lanes.links.front()->transport());
     const pb::Tally tally =
@@ -94,6 +93,29 @@ class Job {
     if (request_.more_follows()) return job_state::kInterrupted;
     const bool whole = tally.failed() == 0 && tally.scan_errors() == 0 && !request_.had_errors();
     return whole ? job_state::kComplete : job_state::kFailed;
+  }
+
+  const char* pull() {
+    config_ = session_.entry.require(Right::read, request_.volume(), request_.unencrypted());
+    const Volume& volume = config_->volumes.at(request_.volume());
+    SourceRoot root(open_volume(request_.volume(), volume), request_.volume(), volume.path);
+
+    take_turn();
+    Pull pull(request_, std::move(root), conversation_, *place_, *account_);
+    // The client asked before anyone knew how small the job was.
+    LaneSet lanes =
+        connect_lanes(RingShape::for_job(pull.tree().bytes + pull.tree().files * kBlockBytes, 1).slots);
+    begin(lanes.links.empty() ? Transport::tcp : lanes.links.front()->transport());
+    const bool whole = pull.run(lanes);
+    if (request_.options().dry_run()) return kDryRun;
+    return whole ? job_state::kComplete : job_state::kFailed;
+  }
+
+  void take_turn() {
+    queue();
+    account_.emplace(identity_, direction_, *place_, facilities_.metrics);
+    session_.entry.show(&*account_);
+    place_->await_turn();
   }
 
   void queue() {
@@ -124,8 +146,8 @@ class Job {
     grant_.set_traffic_class(config_->traffic_class);
   }
 
-  LaneSet connect_lanes() {
-    const RingShape ring = place_->ring();
+  LaneSet connect_lanes(uint32_t most_slots = kMostSlots) {
+    const RingShape ring{place_->ring().lanes, std::min(place_->ring().slots, most_slots)};
     LaneDesk::Booking booking(facilities_.desk, tickets_for(ring, grant_.rdma_size()));
     pb::Message message;
     pb::Grant& grant = *message.mutable_grant() = grant_;
@@ -197,7 +219,7 @@ class Job {
   const Facilities& facilities_;
   Conversation& conversation_;
   const pb::Request& request_;
-  const Direction direction_ = Direction::in;
+  const Direction direction_ = request_.has_pull() ? Direction::out : Direction::in;
   pb::JobRecord identity_;
   std::shared_ptr<const Config> config_;  // Set once the key has been found to have the right.
   pb::Grant grant_;

@@ -31,6 +31,10 @@ void log(spdlog::level::level_enum level, const std::string& text, const LogFiel
 
 }  // namespace
 
+void silence_log() {
+  spdlog::set_level(spdlog::level::off);
+}
+
 void log_info(const std::string& text, const LogFields& fields) {
   log(spdlog::level::info, text, fields);
 }

@@ -9,6 +9,8 @@ namespace fw {
 
 using LogFields = std::vector<std::pair<std::string_view, std::string>>;
 
+void silence_log();
+
 // Fields that are empty are left out.
 void log_info(const std::string& text, const LogFields& fields = {});
 void log_warning(const std::string& text, const LogFields& fields = {});

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "server/init.h"
 #include "server/keys.h"
+#include "server/one_job.h"
 #include "server/service.h"
 #include "server/volume.h"
 
@@ -74,6 +75,9 @@ void run(int count, char** arguments) {
   KeyOptions key_options;
   const CLI::App* key = add_key_commands(app, config_file, key_options);
 
+  const CLI::App* one_job =
+      app.add_subcommand("one-job", "Serve one client; framewire starts this through ssh");
+
   Config fresh;
   std::vector<std::string> volumes;
   CLI::App* init = app.add_subcommand("init", "Write the settings and a first key for a new service");
@@ -105,6 +109,7 @@ void run(int count, char** arguments) {
     return print_next_steps(fresh);
   }
   if (key->parsed()) return;
+  if (one_job->parsed()) return serve_one_job();
   if (only_check->count() > 0)
     return check_config(to_check.empty() || to_check[0].empty() ? config_file : to_check[0]);
   run_service(config_file);

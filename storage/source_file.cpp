@@ -56,11 +56,11 @@ FileState current_state(int fd) {
 }  // namespace
 
 // O_NONBLOCK, in case a FIFO has taken the file's place.
-SourceFile::SourceFile(const std::string& path, const FileState& scanned, bool shared)
-    : fd_(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)) {
-  if (!fd_ && errno == EWOULDBLOCK) fd_ = Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));  // Samba has a lease.
+SourceFile::SourceFile(const SourceRoot& root, const std::string& path, const FileState& scanned, bool shared)
+    : fd_(root.open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY)) {
+  if (!fd_ && errno == EWOULDBLOCK) fd_ = root.open(path, O_RDONLY);  // Samba has a lease.
   if (!fd_ && errno == ENOENT) fail_changed(scanned, {});
-  check(fd(), Kind::unreadable, "cannot open");
+  if (!fd_) throw source_error(Kind::unreadable, "cannot open");
   opened_ = current_state(fd());
   if (!S_ISREG(opened_.mode) || opened_.size != scanned.size || opened_.mtime != scanned.mtime) {
     fail_changed(scanned, opened_);

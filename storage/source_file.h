@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/fd.h"
-#include "storage/file_state.h"
+#include "storage/source_root.h"
 
 namespace fw {
 
@@ -12,7 +12,7 @@ class SourceFile {
  public:
   // Throws unreadable, or changed if the file is no longer what the scan saw.
   // A file that is `shared` with other readers goes through the page cache, where they find it.
-  SourceFile(const std::string& path, const FileState& scanned, bool shared);
+  SourceFile(const SourceRoot& root, const std::string& path, const FileState& scanned, bool shared);
 
   int fd() const { return fd_.get(); }
 

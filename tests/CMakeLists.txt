@@ -20,5 +20,8 @@ add_executable(wire_golden transport/wire_golden.cpp)
 target_include_directories(wire_golden PRIVATE ${PROJECT_SOURCE_DIR})
 add_test(NAME wire_golden COMMAND wire_golden)
 
+add_executable(false_service e2e/false_service.cpp)
+target_link_libraries(false_service PRIVATE fw_transfer)
+
 add_subdirectory(sim)
 add_subdirectory(fuzz)

@@ -14,7 +14,7 @@ framewire_layer(transfer
   ${generated}/transfer/messages.pb.cc
   committer.cpp conversation.cpp examiner.cpp incoming.cpp lane_thread.cpp outgoing.cpp parcel.cpp planner.cpp
   receive_lane.cpp receiver.cpp scan.cpp sealing.cpp send_lane.cpp sender.cpp source_histories.cpp
-  convoy.cpp follower.cpp job_record.cpp pace.cpp stalls.cpp)
+  convoy.cpp follower.cpp handover.cpp job_record.cpp own_folders.cpp pace.cpp stalls.cpp)
 add_dependencies(fw_transfer fw_messages)
 target_sources(fw_transfer PRIVATE probe.cpp probe_lane.cpp)
 target_sources(fw_transfer PRIVATE shard.cpp)

@@ -65,7 +65,8 @@ void Conversation::greet(VersionRange ours) {
 void Conversation::warn(Kind kind, const std::string& text) {
   pb::Message message;
   describe(Error(kind, text), *message.mutable_warning());
-  send(message);
+  // Warnings are for the user, who is at the end that takes them.
+  on_warning ? on_warning(message.warning()) : send(message);
 }
 
 pb::Message Conversation::receive(Deadline deadline) {

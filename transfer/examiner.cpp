@@ -97,7 +97,7 @@ void Examiner::check_the_rest(const std::stop_token& stop) {
   }
   WorkPool(kCheckThreads).for_each(unseen.size(), kCheckGrain, [&](size_t index) {
     if (stop.stop_requested()) fail(Kind::interrupted, "interrupted");
-    facts_[unseen[index]] = media::check_file(tree_.local_path(unseen[index]));
+    facts_[unseen[index]] = media::check_file(tree_.local_path(unseen[index]), tree_.root);
   });
 }
 
@@ -105,9 +105,10 @@ void Examiner::check_the_rest(const std::stop_token& stop) {
 void Examiner::hash_links(const std::stop_token& stop) {
   for (const auto& [id, target] : tree_.link_targets) {
     const std::string path = tree_.local_path(id);
-    const std::optional<FileState> state = state_of(AT_FDCWD, path.c_str(), 0);
+    const std::optional<FileState> state = tree_.root.state(path);
     if (!state || !S_ISREG(state->mode)) continue;
-    const Fd file(check(open(path.c_str(), O_RDONLY | O_CLOEXEC), Kind::refused, path));
+    const Fd file = tree_.root.open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    if (!file) throw source_error(Kind::refused, path);
     mhl::Hasher hasher({options_.hash.value_or(mhl::Algorithm::xxh64)});
     hasher.add(file.get(), 0, state->size, stop);
     hashed_[id] = {state->size, hasher.finish()};

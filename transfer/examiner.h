@@ -54,6 +54,9 @@ class Examiner {
 
   // The rest is for when no pass is running.
 
+  // Takes hashes that were made on another host.
+  void adopt(uint32_t id, mhl::HashedFile hashed) { hashed_[id] = std::move(hashed); }
+
   // Checks the frames that no pass saw: those that were skipped, or all if nothing was sent.
   void check_the_rest(const std::stop_token& stop);
 

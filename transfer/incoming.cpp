@@ -96,6 +96,7 @@ void Register::reply(uint32_t id, Verdict verdict, std::string_view digests) {
 
 void Register::settle(uint32_t id, std::optional<uint64_t> bytes, Verdict verdict, const Error* error) {
   if (bytes) observer_.on_settled(verdict, *bytes, error);
+  observer_.on_entry_settled(id, verdict, error);
   const std::lock_guard lock(mutex_);
   files_.erase(id);
   add_to(tally_, verdict, bytes.value_or(0));

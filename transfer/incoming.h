@@ -9,6 +9,10 @@
 
 namespace fw {
 
+namespace mhl {
+struct Sealed;
+}
+
 // Called from any of a job's threads.
 class ReceiveObserver {
  public:
@@ -22,6 +26,13 @@ class ReceiveObserver {
 
   // A group of files has been flushed, named and flushed again.
   virtual void on_flushed(double /*seconds*/) {}
+
+  // For a client, which follows every entry. It sees a page before anything is done about it, and may refuse.
+  virtual void on_offered(const pb::Offer& /*offer*/) {}
+  virtual void on_resumed(uint64_t /*bytes*/) {}
+  virtual void on_entry_settled(uint32_t /*id*/, Verdict /*verdict*/, const Error* /*error*/) {}
+  virtual bool allows_manifest() const { return true; }
+  virtual void on_sealed(const mhl::Sealed& /*sealed*/) {}
 };
 
 // One pass over one file. It is complete when the sender has reported and completed writes cover all that

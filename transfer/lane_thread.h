@@ -22,6 +22,7 @@ struct Gauges {
   const std::shared_ptr<StallSheet> stalls;
   std::atomic<int> slots_at_disk = 0;                // Sampled twice a second.
   std::function<void(double seconds)> on_disk_done;  // A parcel has been read or written.
+  std::function<void(uint64_t bytes)> on_sent;
 };
 
 // The lanes of one session, as the client and the service set them up.
@@ -81,6 +82,9 @@ class LaneThread {
     return std::max(kFewestSlots, gauges_->pace.disk_depth.load(std::memory_order_relaxed) / lane_count_);
   }
   void disk_done(Deadline started) const;
+  void sent(uint64_t bytes) const {
+    if (gauges_->on_sent) gauges_->on_sent(bytes);
+  }
 
   // Runs `blocking` on the pool, and later `then` here, unless the lane has stopped. `blocking` may outlive
   // the LaneWork, so it must own what it uses.

@@ -33,7 +33,7 @@ void Outgoing::fail(const Error& error) {
 void Outgoing::open() {
   std::call_once(opened_, [this] {
     attempt([this] {
-      file_.emplace(tree_.local_path(entry_), scanned_, tree_.read_by_several);
+      file_.emplace(tree_.root, tree_.local_path(entry_), scanned_, tree_.read_by_several);
       digests_.assign(extent_count(size()), kHole);
       fd_ = file_->fd();
     });

@@ -114,6 +114,7 @@ void Planner::plan(const pb::Offer& offer) {
     if (entry.id() < next_id_) fail(Kind::protocol, "the sender offered entry {} out of order", entry.id());
     next_id_ = uint64_t{entry.id()} + 1;
   }
+  context_.observer.on_offered(offer);
   entries_planned_ += offer.entries_size();
   std::vector<Candidate> candidates = examine(offer, !context_.options.dry_run());
   if (!context_.options.checksum()) consult_ledger(candidates);
@@ -228,6 +229,7 @@ void Planner::start_resuming(const std::shared_ptr<Incoming>& file) {
           files.reply(file->id(), Reply::HAVE,
                       {reinterpret_cast<const char*>(&digests[first]), count * sizeof(Digest)});
         }
+        context_.observer.on_resumed((digests.size() - std::ranges::count(digests, kHole)) * kExtentBytes);
         file->adopt(std::move(staged));
       }
       files.reply(file->id(), Reply::SEND);

@@ -49,8 +49,11 @@ class Receiver {
         for (const Report& report : message.reports().reports()) on_report(report);
       } else if (message.has_playable_through()) {
         context_.observer.on_playable(message.playable_through());
-      } else if (message.has_seal() && files_.size() == 0 && !context_.options.dry_run()) {
-        seal_taker_.take(message.seal(), context_.destination, conversation, helpers_.stop.get_token());
+      } else if (message.has_seal() && files_.size() == 0 && !context_.options.dry_run() &&
+                 context_.observer.allows_manifest()) {
+        const auto sealed =
+            seal_taker_.take(message.seal(), context_.destination, conversation, helpers_.stop.get_token());
+        if (sealed) context_.observer.on_sealed(*sealed);
       } else {
         Conversation::refuse(message);
       }

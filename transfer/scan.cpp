@@ -22,13 +22,14 @@ constexpr size_t kStatBatch = 16384;
 
 class Scanner {
  public:
-  Scanner(const ScanOptions& options, std::stop_token stop) : options_(options), stop_(std::move(stop)) {}
+  Scanner(const ScanOptions& options, std::stop_token stop) : options_(options), stop_(std::move(stop)) {
+    tree_.root = options.root;
+  }
 
   // A file or folder that really has the name wins over a pattern.
   void add_source(const std::string& source) {
-    const auto exists = [](const std::string& path) {
-      return state_of(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW) ||
-             (errno != ENOENT && errno != ENAMETOOLONG);
+    const auto exists = [this](const std::string& path) {
+      return tree_.root.own_state(path) || (errno != ENOENT && errno != ENAMETOOLONG);
     };
     if (exists(source)) return add_path(source);
     for (const std::string& view : media::expand_views(source)) {
@@ -49,19 +50,20 @@ class Scanner {
       "is a FIFO, socket or device; only files, folders and links can be sent";
 
   void add_path(const std::string& source) {
-    const std::optional<FileState> state = state_of(AT_FDCWD, source.c_str(), 0);
+    const std::optional<FileState> state = tree_.root.state(source);
     if (state && !S_ISREG(state->mode) && !S_ISDIR(state->mode))
       fail(Kind::refused, "'{}' {}", source, kSpecialFile);
-    if (!state || eaccess(source.c_str(), S_ISDIR(state->mode) ? R_OK | X_OK : R_OK) != 0) {
-      throw system_error(Kind::refused, fmt::format("cannot read the source '{}'", source));
+    if (!state || !tree_.root.allows(source, S_ISDIR(state->mode) ? R_OK | X_OK : R_OK)) {
+      throw source_error(Kind::refused, fmt::format("cannot read the source '{}'", source));
     }
     const std::string trimmed = source.substr(0, source.find_last_not_of('/') + 1);
     const std::string name = split_path(trimmed).second;
-    if (S_ISDIR(state->mode)) root_ = fs::canonical(source);
+    if (S_ISDIR(state->mode)) root_ = tree_.root.real_path(source);
     if (name.empty() || name == "." || name == "..") {
-      root_remote_.clear();
-      tree_.roots.insert("");
-      return walk({source, ""}, *state);
+      // A whole volume lands under its name, like any folder.
+      root_remote_ = source.empty() ? tree_.root.name() : "";
+      tree_.roots.insert(root_remote_);
+      return walk({source, root_remote_}, *state);
     }
     const std::string parent = trimmed.substr(0, trimmed.size() - name.size());
     if (options_.selection.excluded.matches(name, S_ISDIR(state->mode))) return;
@@ -76,8 +78,8 @@ class Scanner {
     const std::string pattern = split_path(source).second;
     const std::string parent = source.substr(0, source.size() - pattern.size());
     const std::string cannot_read = fmt::format("cannot read the folder of the source '{}'", source);
-    const Fd fd(
-        check(open((parent + ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), Kind::refused, cannot_read));
+    const Fd fd = tree_.root.open(parent + ".", O_RDONLY | O_DIRECTORY);
+    if (!fd) throw source_error(Kind::refused, cannot_read);
     if (listed_folder_ != parent) listed_ = list_names(fd.get(), Kind::refused);
     listed_folder_ = parent;
     const std::vector<std::string_view> there(listed_.begin(), listed_.end());
@@ -92,7 +94,7 @@ class Scanner {
     root_remote_.clear();
     tree_.roots.insert("");
     // The user named these, so links among them are followed.
-    std::vector<SourceEntry> files = examine(fd.get(), top_folder(parent), std::move(names), 0);
+    std::vector<SourceEntry> files = examine(fd.get(), top_folder(parent), std::move(names), true);
     clip.sequence.frames.clear();
     for (size_t index = 0; index < files.size(); ++index) {
       if (S_ISDIR(files[index].state.mode))
@@ -171,7 +173,7 @@ class Scanner {
     const auto [claim, first] = claimed_.try_emplace(entry.name, entry.folder);
     if (first) return true;
     const std::string earlier = join_path(tree_.folders[claim->second].local, entry.name);
-    const std::optional<FileState> state = state_of(AT_FDCWD, earlier.c_str(), 0);
+    const std::optional<FileState> state = tree_.root.state(earlier);
     if (state && state->same_file(entry.state)) return false;
     fail(Kind::refused, "'{}' and '{}' would both land as '{}'; send them to different folders", earlier,
          local_path(entry), entry.name);
@@ -206,27 +208,27 @@ class Scanner {
   // What a link should say in the destination, or nothing if it leaves the source.
   std::optional<std::string> inside_target(const SourceEntry& link) const {
     const fs::path path = local_path(link);
-    std::error_code error;
-    const fs::path written = fs::read_symlink(path, error);
-    const fs::path real =
-        error ? path : fs::weakly_canonical(fs::absolute(path).parent_path() / written, error);
-    if (error) throw system_error(Kind::bad_link, "cannot resolve the link", error.value());
-    const fs::path from_root = real.lexically_relative(root_);
+    const std::optional<fs::path> written = tree_.root.read_link(path);
+    const std::optional<fs::path> real =
+        written ? tree_.root.resolve(path.parent_path(), *written) : std::nullopt;
+    if (!real && errno == EXDEV) return std::nullopt;
+    if (!written || !real) throw source_error(Kind::bad_link, "cannot resolve the link");
+    const fs::path from_root = real->lexically_relative(root_);
     if (from_root.empty() || *from_root.begin() == "..") return std::nullopt;
     const std::string& remote = tree_.folders[link.folder].remote;
     const std::string folder =
         remote.substr(std::min(remote.size(), root_remote_.size() + (root_remote_.empty() ? 0 : 1)));
     // Below a link that was followed, the folder is not where the link's text assumes.
-    const bool in_place = fs::canonical(path.parent_path(), error) / "" == (root_ / folder / "");
-    if (in_place && link_stays_inside(folder, written.native())) return written;
-    return real.lexically_relative(root_ / folder);
+    const bool in_place = tree_.root.resolve(path.parent_path()).value_or("") / "" == (root_ / folder / "");
+    if (in_place && link_stays_inside(folder, written->native())) return *written;
+    return real->lexically_relative(root_ / folder);
   }
 
   // Gives a link that leaves the source the state of what it names.
   void follow_if_outside(SourceEntry& link) const {
     if (inside_target(link)) return;
-    const std::optional<FileState> target = state_of(AT_FDCWD, local_path(link).c_str(), 0);
-    if (!target) throw system_error(Kind::bad_link, "cannot follow the link");
+    const std::optional<FileState> target = tree_.root.state(local_path(link));
+    if (!target) throw source_error(Kind::bad_link, "cannot follow the link");
     link.state = *target;
   }
 
@@ -245,12 +247,11 @@ class Scanner {
   }
 
   void list(uint32_t folder, std::vector<SourceEntry>& subfolders) {
-    const char* path = tree_.folders[folder].local.c_str();
-    const Fd fd(
-        check(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), Kind::unreadable, "cannot open the folder"));
+    const Fd fd = tree_.root.open(tree_.folders[folder].local, O_RDONLY | O_DIRECTORY);
+    if (!fd) throw source_error(Kind::unreadable, "cannot open the folder");
     std::vector<std::string> names = list_names(fd.get(), Kind::unreadable);
     std::sort(names.begin(), names.end());
-    std::vector<SourceEntry> files = examine(fd.get(), folder, std::move(names), AT_SYMLINK_NOFOLLOW);
+    std::vector<SourceEntry> files = examine(fd.get(), folder, std::move(names), false);
     const auto folders = std::stable_partition(
         files.begin(), files.end(), [](const SourceEntry& entry) { return !S_ISDIR(entry.state.mode); });
     subfolders.assign(std::make_move_iterator(folders), std::make_move_iterator(files.end()));
@@ -267,8 +268,8 @@ class Scanner {
                             root_remote_);
   }
 
-  // Leaves out what is excluded, and notes what cannot be read. `flags` are those of fstatat.
-  std::vector<SourceEntry> examine(int fd, uint32_t folder, std::vector<std::string> names, int flags) {
+  // Leaves out what is excluded, and notes what cannot be read.
+  std::vector<SourceEntry> examine(int fd, uint32_t folder, std::vector<std::string> names, bool follow) {
     std::vector<SourceEntry> entries;
     entries.reserve(names.size());
     for (size_t first = 0; first < names.size(); first += kStatBatch) {
@@ -278,7 +279,10 @@ class Scanner {
         const std::string& name = names[first + index];
         const FileState* known =
             options_.known ? options_.known(join_path(tree_.folders[folder].local, name)) : nullptr;
-        const std::optional<FileState> state = known != nullptr ? *known : state_of(fd, name.c_str(), flags);
+        std::optional<FileState> state =
+            known != nullptr ? *known : state_of(fd, name.c_str(), AT_SYMLINK_NOFOLLOW);
+        if (follow && state && S_ISLNK(state->mode))
+          state = tree_.root.state(join_path(tree_.folders[folder].local, name));
         found[index] = {state.value_or(FileState{}), state ? 0 : errno};
       });
       for (size_t index = 0; index < found.size(); ++index) {
@@ -286,7 +290,7 @@ class Scanner {
         if (is_excluded(entry)) continue;
         try {
           if (found[index].second != 0)
-            throw system_error(Kind::unreadable, "cannot read", found[index].second);
+            throw source_error(Kind::unreadable, "cannot read", found[index].second);
           if (S_ISLNK(entry.state.mode) && options_.follow_links) follow_if_outside(entry);
         } catch (const Error& error) {
           note(entry, error);

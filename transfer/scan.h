@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "media/selection.h"
-#include "storage/file_state.h"
+#include "storage/source_root.h"
 
 namespace fw {
 
@@ -29,6 +29,7 @@ struct SourceTree {
   std::string local_path(uint32_t id) const;
   std::string remote_path(uint32_t id) const;
 
+  SourceRoot root;  // Local paths are opened only through this.
   std::vector<SourceFolder> folders;
   std::deque<SourceEntry> entries;  // Depth first, in the order of sending. An entry's id is its place here.
   std::map<uint32_t, std::string> link_targets;
@@ -47,6 +48,7 @@ struct ScanOptions {
   bool only_looking = false;    // Nothing will be sent, so names may clash and ranges may lack frames.
   bool still_arriving = false;  // Ranges may lack frames, and patterns may match nothing.
   media::Selection selection;
+  SourceRoot root;
 
   // Saves asking the file system about a path whose state the caller has. Called from several threads.
   std::function<const FileState*(const std::string& path)> known;

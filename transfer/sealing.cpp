@@ -108,8 +108,8 @@ mhl::Sealed ask_to_seal(const Examiner& examiner, Conversation& conversation) {
   return sealed_from(conversation.expect(pb::Message::kSealed).sealed());
 }
 
-void SealTaker::take(const pb::Seal& page, Destination& destination, Conversation& conversation,
-                     const std::stop_token& stop) {
+std::optional<mhl::Sealed> SealTaker::take(const pb::Seal& page, Destination& destination,
+                                           Conversation& conversation, const std::stop_token& stop) {
   if ((bytes_ += page.ByteSizeLong()) > kMostOrderBytes) {
     fail(Kind::unsupported, "the job has too many files for one manifest; send it in parts");
   }
@@ -127,9 +127,11 @@ void SealTaker::take(const pb::Seal& page, Destination& destination, Conversatio
     if (hashed.hashes.empty()) fail(Kind::protocol, "the peer sent a file with no hash");
     order_.files[plain(file.path())] = std::move(hashed);
   }
-  if (page.algorithm().empty()) return;
+  if (page.algorithm().empty()) return std::nullopt;
   order_.algorithm = algorithm_from(page.algorithm());
-  conversation.send(answer_for(mhl::seal(destination, std::exchange(order_, {}), stop)));
+  mhl::Sealed sealed = mhl::seal(destination, std::exchange(order_, {}), stop);
+  conversation.send(answer_for(sealed));
+  return sealed;
 }
 
 }  // namespace fw

@@ -12,9 +12,10 @@ mhl::Sealed ask_to_seal(const Examiner& examiner, Conversation& conversation);
 
 class SealTaker {
  public:
-  // Answers after the last page. Throws protocol for a page that is malformed or leaves the destination.
-  void take(const pb::Seal& page, Destination& destination, Conversation& conversation,
-            const std::stop_token& stop);
+  // Seals and answers after the last page. Throws protocol for a page that is malformed or leaves the
+  // destination.
+  std::optional<mhl::Sealed> take(const pb::Seal& page, Destination& destination, Conversation& conversation,
+                                  const std::stop_token& stop);
 
  private:
   mhl::SealOrder order_;

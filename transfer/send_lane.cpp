@@ -144,6 +144,7 @@ class SendLane final : public LaneWork {
                                    thread_.encrypts()));
     context_.progress.bytes_sent += payload;
     parcels_[buffer].payload = payload;
+    thread_.sent(payload);
     unreported_bytes_ += payload;
   }
 

@@ -70,6 +70,7 @@ class SendJob::Session {
 
   void carry(SendJob& job) {
     job_ = &job;
+    window_ = std::clamp<size_t>(job.descriptors_ / 2, 1, window_);
     if (job.check_space_) require_room();
     job.check_space_ = false;
     for (offer(); !unsettled_.empty(); offer()) {
@@ -110,7 +111,7 @@ class SendJob::Session {
                 [context](LaneThread& thread) { return make_send_lane(thread, context); });
     const pb::Ready ready = conversation_.expect(pb::Message::kReady).ready();
     free_bytes_ = ready.free_bytes();
-    window_ = std::max<size_t>(1, std::min<size_t>(ready.window(), raise_descriptor_limit() / 2));
+    window_ = std::max<size_t>(1, ready.window());
   }
 
   void close() {

@@ -25,6 +25,9 @@ class SendJob {
   // Returns when every entry is settled and both ends agree. After peer_lost it can run again.
   void run(Conversation& conversation, LaneSet& lanes);
 
+  // For a job that shares its process with others.
+  void limit_descriptors(size_t most) { descriptors_ = most; }
+
   // The same for one job after another in one session, until `next` gives none.
   static void run_batches(Conversation& conversation, LaneSet& lanes, SendProgress& progress,
                           const std::function<std::shared_ptr<SendJob>()>& next);
@@ -48,6 +51,7 @@ class SendJob {
   Examiner& examiner_;
   SendObserver& observer_;
   bool check_space_;
+  size_t descriptors_ = raise_descriptor_limit();
   std::vector<Standing> standings_;
   const std::shared_ptr<SendProgress> progress_;
   std::optional<mhl::Sealed> sealed_;

@@ -11,13 +11,12 @@ namespace fw {
 
 namespace fs = std::filesystem;
 
-SourceHistories::SourceHistories(const SourceTree& tree) : expected_(tree.entries.size()) {
+SourceHistories::SourceHistories(const SourceTree& tree) : root_(tree.root), expected_(tree.entries.size()) {
   // For each folder, the histories around it, nearest first, with the way down from each.
   std::vector<std::vector<std::pair<const mhl::History*, std::string>>> around(tree.folders.size());
   std::vector<fs::path> real;
-  std::error_code unlisted;  // The scan has reported such a folder, and it has no entries.
-  for (const SourceFolder& folder : tree.folders)
-    real.push_back(fs::canonical(join_path(folder.local, "."), unlisted));
+  // The scan has reported a folder that cannot be found, and it has no entries.
+  for (const SourceFolder& folder : tree.folders) real.push_back(root_.resolve(folder.local).value_or(""));
 
   for (uint32_t id = 0; id < tree.entries.size(); ++id)
     add_sent_manifests(tree, id, real[tree.entries[id].folder]);
@@ -42,7 +41,7 @@ SourceHistories::SourceHistories(const SourceTree& tree) : expected_(tree.entrie
 const mhl::History* SourceHistories::history_in(const fs::path& folder) {
   const auto [place, is_new] = histories_.try_emplace(folder);
   const fs::path path = folder / mhl::kHistoryFolder;
-  const Fd fd(is_new ? open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) : -1);
+  const Fd fd = is_new ? root_.open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW) : Fd();
   try {
     const std::vector<mhl::Link> chain = fd ? mhl::read_chain(fd.get()) : std::vector<mhl::Link>();
     if (!chain.empty()) (place->second = std::make_unique<mhl::History>())->add_generations(fd.get(), chain);
@@ -72,9 +71,9 @@ void SourceHistories::add_sent_manifests(const SourceTree& tree, uint32_t id, co
     std::unique_ptr<mhl::History>& history = histories_[folder];
     if (!history) history = std::make_unique<mhl::History>();
     try {
-      history->add_lone_manifest(AT_FDCWD, tree.local_path(id));
+      history->add_lone_manifest(root_.open(folder, O_PATH | O_DIRECTORY).get(), entry.name);
     } catch (const Error& error) {
-      fail(Kind::refused, "{}; mend or exclude it", error.what());
+      fail(Kind::refused, "{}; mend or exclude it", join_path(parent.local, error.what()));
     }
     sent_[parent.local] = history.get();
   }
@@ -85,7 +84,7 @@ void SourceHistories::find_missing(const mhl::History& history, const std::strin
   const size_t before = missing_.size();
   for (const auto& [written, expected] : history.expected()) {
     const auto exists = [&](const std::string& path) {
-      return state_of(AT_FDCWD, join_path(folder, path).c_str(), 0).has_value();
+      return root_.state(join_path(folder, path)).has_value();
     };
     if (exists(written) || exists(expected.path) ||
         history.ignored().covers(expected.path, expected.is_folder))

@@ -28,6 +28,7 @@ class SourceHistories {
   void add_sent_manifests(const SourceTree& tree, uint32_t id, const std::filesystem::path& folder);
   void find_missing(const mhl::History& history, const std::string& folder);
 
+  SourceRoot root_;
   std::map<std::filesystem::path, std::unique_ptr<mhl::History>> histories_;  // Null where there is none.
   std::map<std::string, const mhl::History*> sent_;  // By the folder as it was named.
   std::vector<const mhl::Expected*> expected_;
