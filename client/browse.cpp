@@ -108,7 +108,9 @@ std::string JobList::text() const {
   std::vector<Row> rows{
       {"JOB", "STARTED", "STATE", "KEY", "HOST", "FILES", "BYTES", "RATE", "BOTTLENECK", "FOLDER"}};
   for (const pb::JobRecord& job : jobs) {
-    const uint64_t files = job.landed() + job.skipped();
+    // A later session can find again what an earlier one landed.
+    const uint64_t files =
+        std::min(job.landed() + job.skipped(), job.total_files() > 0 ? job.total_files() : UINT64_MAX);
     const bool partial = files < job.total_files();
     const std::string why = job.has_fault()    ? fmt::format("  ({})", job.fault().message())
                             : job.failed() > 0 ? fmt::format("  ({} failed)", count_of(job.failed(), "file"))

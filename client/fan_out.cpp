@@ -11,8 +11,9 @@ std::vector<SendOptions> options_for_each(const SendOptions& options) {
          "give one --also-key for each --also, in the same order, or none to use one key for all");
   }
   std::vector<SendOptions> each{options};
+  each[0].scan.read_by_several = true;
   for (size_t index = 0; index < options.also.size(); ++index) {
-    SendOptions& next = each.emplace_back(options);
+    SendOptions& next = each.emplace_back(SendOptions(each[0]));
     next.destination = options.also[index];
     if (!options.also_keys.empty()) next.key_file = options.also_keys[index];
     next.report_file.clear();
@@ -25,12 +26,9 @@ std::vector<SendOptions> options_for_each(const SendOptions& options) {
 void fan_out(const SendOptions& options, Console& console, FanOutSummary& summary,
              const std::stop_token& stop) {
   const std::vector<SendOptions> each = options_for_each(options);
-  // A sequence that is still being written is in the page cache anyway, and each job watches it for itself.
-  std::optional<SourceTree> tree;
-  if (!options.follow.enabled) {
-    tree = scan_sources(options, stop);
-    tree->read_by_several = true;
-  }
+  // Each job watches a sequence that is still being written for itself.
+  const std::optional<SourceTree> tree =
+      options.follow.enabled ? std::nullopt : std::optional(scan_sources(each[0], stop));
   Convoy convoy(each.size());
   std::vector<std::jthread> jobs;
   for (size_t place = 0; place < each.size(); ++place) {

@@ -7,6 +7,8 @@ namespace {
 
 constexpr std::chrono::milliseconds kFirstPause{50};
 constexpr std::chrono::milliseconds kLongestPause{3000};
+constexpr auto kHealthySession = 3 * kSilenceLimit;
+constexpr int kMostFruitlessSessions = 10;
 
 // Decides whether to reconnect, and waits. The time allowed starts again whenever the job gets further.
 class Patience {
@@ -15,9 +17,16 @@ class Patience {
       : seconds_(seconds), console_(console), stop_(std::move(stop)) {}
 
   void wait_or_give_up(const Error& cause, uint64_t reached) {
-    if (cause.kind() != Kind::peer_lost && cause.kind() != Kind::no_connection) throw Error(cause);
-    if (!furthest_ || reached > *furthest_) {
-      furthest_ = reached;
+    // A service that has just come back may not have its storage mounted yet.
+    const bool passing = cause.kind() == Kind::peer_lost || cause.kind() == Kind::no_connection ||
+                         (cause.kind() == Kind::refused && furthest_ > 0);
+    if (!passing) throw Error(cause);
+    // A session can be well for hours, comparing what is there, and get no further.
+    const bool was_well =
+        Clock::now() - retried_ > kHealthySession && ++long_sessions_ <= kMostFruitlessSessions;
+    if (!furthest_ || reached > *furthest_ || was_well) {
+      if (reached > furthest_) long_sessions_ = 0;
+      furthest_ = std::max(reached, furthest_.value_or(0));
       deadline_ =
           Clock::now() + std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds_));
       pause_ = kFirstPause;
@@ -31,6 +40,7 @@ class Patience {
     }
     wait_for(pollfd{-1, 0, 0}, std::min(deadline_, Clock::now() + pause_), stop_);
     pause_ = std::min(2 * pause_, kLongestPause);
+    retried_ = Clock::now();
   }
 
  private:
@@ -39,6 +49,8 @@ class Patience {
   const std::stop_token stop_;
   std::optional<uint64_t> furthest_;
   Deadline deadline_;
+  Deadline retried_ = Clock::now();
+  int long_sessions_ = 0;
   std::chrono::milliseconds pause_{};
   std::string told_;
 };

@@ -80,7 +80,13 @@ class Delivery {
     const auto complain = [this](const Problem& problem) { console_.alarm(line_for(problem)); };
     follower_.emplace(options_.sources, scan_options_for(options_), options_.follow, complain, stop_);
     follow(*follower_);
-    send_tree(follower_->final_tree());
+    try {
+      send_tree(follower_->final_tree());
+    } catch (const Error& error) {
+      // A refusal promises that nothing was written.
+      if (error.kind() != Kind::refused || summary_.bytes_sent == 0) throw;
+      throw Error(Kind::changed, error.what());
+    }
   }
 
  private:
@@ -118,7 +124,7 @@ class Delivery {
     for (const Problem& problem : examiner.histories().missing()) summary_.error(problem);
     const auto progress = std::make_shared<SendProgress>();
     SendJob job(examiner, recorder, !options_.ignore_space, progress);
-    if (follower_) follower_->hand_over(tree, job, options_.examine.manifest);
+    if (follower_) follower_->hand_over(tree, job);
     if (company_.convoy != nullptr) company_.convoy->join(company_.place, progress);
 
     pb::Request request = request_for(options_);

@@ -11,9 +11,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// A folder bound onto itself, as systemd's ReadWritePaths makes, brings no storage and does not count.
 bool is_mount_point(const fs::path& path) {
   struct statx found {};
-  return statx(AT_FDCWD, path.c_str(), 0, 0, &found) == 0 &&
+  return state_of(AT_FDCWD, path.c_str(), 0).value_or(FileState{}).device !=
+             state_of(AT_FDCWD, (path / "..").c_str(), 0).value_or(FileState{}).device &&
+         statx(AT_FDCWD, path.c_str(), 0, 0, &found) == 0 &&
          (found.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
 }
 
@@ -25,7 +28,9 @@ std::vector<fs::path> expected_mounts_above(const fs::path& path) {
   for (std::array<char, 8192> line{};
        table && getmntent_r(table.get(), &entry, line.data(), line.size()) != nullptr;) {
     const fs::path below = path.lexically_relative(entry.mnt_dir);
-    if (!below.empty() && *below.begin() != "..") mounts.emplace_back(entry.mnt_dir);
+    if (!below.empty() && *below.begin() != ".." && hasmntopt(&entry, "bind") == nullptr &&
+        hasmntopt(&entry, "rbind") == nullptr)
+      mounts.emplace_back(entry.mnt_dir);
   }
   return mounts;
 }

@@ -133,7 +133,7 @@ std::shared_ptr<Folder> Destination::visit(const std::string& rooted, uint32_t m
       fail(Kind::conflict, "the volume does not tell the folder '{}' from a similar name; rename one",
            rooted);
     }
-    visited_[rooted].fresh = fresh;
+    visited_[rooted] = {fresh, state};
     if (fresh && ownership_.group) std::ignore = fchown(folder->fd(), -1, *ownership_.group);
     if (fresh && ownership_.folder_mode) fchmod(folder->fd(), *ownership_.folder_mode | S_IRWXU);
   }
@@ -192,8 +192,10 @@ int Destination::finish(uint64_t job_files, bool shared, WorkPool& pool) {
   int refused = 0;
   flush_each(paths, pool, [&](const std::string& rooted, Folder& folder) {
     Visit& visit = visited_.at(rooted);
-    const uint64_t listing_bytes =
-        visit.fresh ? UINT64_MAX : state_of(folder.fd()).value_or(FileState{}).size;
+    const FileState now = state_of(folder.fd()).value_or(FileState{});
+    if (!now.same_file(visit.state))
+      fail(Kind::write_failed, "the folder '{}' was moved or replaced during the job", rooted);
+    const uint64_t listing_bytes = visit.fresh ? UINT64_MAX : now.size;
     if (!shared && listing_bytes <= kAlwaysSweptBytes + job_files * kSweptBytesPerFile)
       folder.remove_all_abandoned();
     if (!visit.attributes) return;

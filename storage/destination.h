@@ -62,6 +62,7 @@ class Destination {
  private:
   struct Visit {
     bool fresh = false;
+    FileState state;
     std::optional<Attributes> attributes;
   };
 

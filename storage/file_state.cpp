@@ -31,13 +31,13 @@ Digest FileState::identity() const {
 }
 
 std::optional<FileState> state_of(int fd) {
-  // On NFS, ask the server rather than the attribute cache.
-  return state_of(fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC);
+  return state_of(fd, "", AT_EMPTY_PATH);
 }
 
 std::optional<FileState> state_of(int folder, const char* name, int flags) {
   struct statx found {};
-  if (statx(folder, name, flags, STATX_BASIC_STATS, &found) != 0) return std::nullopt;
+  // On NFS, ask the server: the attribute cache can hide what another host wrote a minute ago.
+  if (statx(folder, name, flags | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, &found) != 0) return std::nullopt;
   return FileState{.device = uint64_t{found.stx_dev_major} << 32 | found.stx_dev_minor,
                    .inode = found.stx_ino,
                    .size = found.stx_size,

@@ -72,25 +72,28 @@ SourceFile::SourceFile(const SourceRoot& root, const std::string& path, const Fi
   const int direct = warm || shared ? 0 : O_DIRECT;
   if (shared) posix_fadvise(fd(), 0, 0, POSIX_FADV_SEQUENTIAL);
   // Only the owner may spare the atime, and only some file systems have direct I/O.
-  for (const int flags : {direct | O_NOATIME, direct, 0}) {
-    if (fcntl(fd(), F_SETFL, flags) == 0) break;
-  }
+  const auto take = [this](int flags) {
+    return fcntl(fd(), F_SETFL, flags | O_NOATIME) == 0 || fcntl(fd(), F_SETFL, flags) == 0;
+  };
+  const bool is_direct = direct != 0 && take(direct);
+  if (!is_direct) take(0);
 
+  // A dirty page can be written again through a mapping without a new time. A direct read cleans it first.
+  may_be_mapped_ = !is_direct && is_being_written(fd()).value_or(cached.dirty > 0);
   const double age = age_in_seconds(opened_.ctime);
-  // A page that is dirty can be written through a mapping again without a new time.
-  times_can_miss_a_write_ = std::abs(age) < kTimestampGrainSeconds || (direct == 0 && cached.dirty > 0);
-  settled_ = age >= kTimestampGrainSeconds;
+  times_can_miss_a_write_ = std::abs(age) < kTimestampGrainSeconds || may_be_mapped_;
+  settled_ = age >= kTimestampGrainSeconds && !may_be_mapped_;
 }
 
-bool is_being_written(int fd) {
+std::optional<bool> is_being_written(int fd) {
   // These refuse a lease for reasons of their own.
   struct statfs found {};
-  if (fstatfs(fd, &found) != 0) return false;
+  if (fstatfs(fd, &found) != 0) return std::nullopt;
   const auto type = static_cast<uint32_t>(found.f_type);
-  if (type == NFS_SUPER_MAGIC || type == CIFS_SUPER_MAGIC || type == SMB2_SUPER_MAGIC) return false;
+  if (type == NFS_SUPER_MAGIC || type == CIFS_SUPER_MAGIC || type == SMB2_SUPER_MAGIC) return std::nullopt;
   // A writer that opens the file meanwhile sends a signal. This one is ignored.
   fcntl(fd, F_SETSIG, SIGURG);
-  if (fcntl(fd, F_SETLEASE, F_RDLCK) != 0) return errno == EAGAIN;
+  if (fcntl(fd, F_SETLEASE, F_RDLCK) != 0) return errno == EAGAIN ? std::optional(true) : std::nullopt;
   fcntl(fd, F_SETLEASE, F_UNLCK);
   return false;
 }

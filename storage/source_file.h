@@ -19,6 +19,9 @@ class SourceFile {
   // Whether the file was old enough, when opened, that any later write must show in its ctime.
   bool settled() const { return settled_; }
 
+  // Whether a program could change it now through a mapping, and leave its times as they are.
+  bool may_be_mapped() const { return may_be_mapped_; }
+
   // Call after the last read. Throws changed unless the bytes read belong to one version of the file.
   void confirm_unchanged() const;
 
@@ -29,10 +32,11 @@ class SourceFile {
   Fd fd_;
   FileState opened_;
   bool settled_ = false;
+  bool may_be_mapped_ = false;
   bool times_can_miss_a_write_ = false;
 };
 
-// Whether a program on this host has the file open for writing. False where the kernel will not say.
-bool is_being_written(int fd);
+// Whether a program on this host has the file open for writing. Empty where the kernel will not say.
+std::optional<bool> is_being_written(int fd);
 
 }  // namespace fw

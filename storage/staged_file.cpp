@@ -98,7 +98,7 @@ std::unique_ptr<StagedFile> StagedFile::existing(const Target& target, const std
 // Writes within a file's size overlap; those that extend it run one at a time.
 void StagedFile::reserve() {
   const auto size = static_cast<off_t>(target_.size);
-  if (tail_offset(size) == 0) return;
+  if (tail_offset(size) == 0 && !target_.sparse) return;
   if (target_.sparse || fallocate(fd(), 0, 0, size) != 0) {
     if (!target_.sparse && errno != EOPNOTSUPP && errno != ENOSYS && errno != EINVAL) {
       throw system_error(Kind::write_failed, "cannot reserve space");

@@ -10,6 +10,7 @@ namespace {
 constexpr std::chrono::milliseconds kGroupTime{100};
 constexpr uint32_t kGroupsInWindow = 3;
 
+constexpr size_t kDigestsInReply = 1 << 16;
 constexpr size_t kSerial = SIZE_MAX / 2;
 
 Error flush_error(int number) {
@@ -68,11 +69,35 @@ void Committer::on_different(Incoming& existing) {
   if (context_.options.dry_run()) {
     files.settle(existing.id(), existing.target().size, Reply::WOULD_SEND);
   } else {
-    files.add(
-        std::make_shared<Incoming>(existing.id(), existing.target(), existing.source_identity(), false));
+    const auto file =
+        std::make_shared<Incoming>(existing.id(), existing.target(), existing.source_identity(), false);
+    files.add(file);
+    if (file->target().size >= kResumableBytes) return resume_and_ask(file);
     files.reply(existing.id(), Reply::SEND);
   }
   files.send_replies();
+}
+
+void Committer::resume_and_ask(const std::shared_ptr<Incoming>& file) {
+  context_.helpers.reading.post([this, file] {
+    Register& files = context_.files;
+    try {
+      if (auto staged = StagedFile::resume(file->target(), context_.helpers.stop.get_token())) {
+        const std::vector<Digest>& digests = staged->digests();
+        for (size_t first = 0; first < digests.size(); first += kDigestsInReply) {
+          const size_t count = std::min(kDigestsInReply, digests.size() - first);
+          files.reply(file->id(), Reply::HAVE,
+                      {reinterpret_cast<const char*>(&digests[first]), count * sizeof(Digest)});
+        }
+        context_.observer.on_resumed((digests.size() - std::ranges::count(digests, kHole)) * kExtentBytes);
+        file->adopt(std::move(staged));
+      }
+      files.reply(file->id(), Reply::SEND);
+      files.send_replies();
+    } catch (const std::exception& exception) {
+      files.fail(*file, as_error(exception));
+    }
+  });
 }
 
 IncomingFiles Committer::next_group() {
@@ -94,9 +119,12 @@ bool Committer::commit_next_group() {
   const bool local = file_system.flushes_whole();
   each(group, local ? 256 : 1, [this](Incoming& file) {
     file.stage();  // Nothing has yet, if no extent came.
+    if (!file.is_staged()) return;
     if (!file.matches_source())
       fail(Kind::mismatch, "the bytes written differ from the bytes read; send it again");
     context_.files.warn_of_refused_attributes(file.staged().finish());
+    if (state_of(file.staged().fd()).value_or(FileState{.size = UINT64_MAX}).size != file.target().size)
+      fail(Kind::mismatch, "the file that was written does not have the source's length");
   });
   const Deadline started = Clock::now();
   flush_data(group);

@@ -28,6 +28,9 @@ class Committer {
   // Takes a complete file, from any thread.
   void add(const std::shared_ptr<Incoming>& file);
 
+  // Asks the sender for a file, less what a broken job left of it.
+  void resume_and_ask(const std::shared_ptr<Incoming>& file);
+
   // Commits what it has been given first.
   void stop();
 

@@ -12,6 +12,9 @@ struct VersionRange {
 };
 inline constexpr VersionRange kProtocolVersions{1, 1};
 
+// The most that the sizes of unsettled files may add up to, since each end holds their digests.
+inline constexpr uint64_t kWindowBytes = 2 * kMostFileBytes;
+
 using Verdict = pb::Replies::Reply::Verdict;
 using Reply = pb::Replies::Reply;
 using Report = pb::Reports::Report;

@@ -18,6 +18,13 @@ constexpr std::chrono::milliseconds kSettleTime{300};
 // A file system that stamps whole seconds cannot show a change sooner.
 constexpr int64_t kCoarseSettleSeconds = 2;
 
+// A compressing file system makes holes of black, so they cannot hold a frame back for ever.
+constexpr int64_t kHolesSettleSeconds = 60;
+
+// Frames that have not gone, since nothing could show them whole, must be quiet this long before the job
+// ends.
+constexpr std::chrono::seconds kUnprovenSettleTime{5};
+
 // For a job that was given no other way to end.
 constexpr double kDefaultIdleSeconds = 600;
 
@@ -27,13 +34,19 @@ Fd open_source(const SourceTree& tree, uint32_t id) {
 
 bool is_open_for_writing(const SourceTree& tree, uint32_t id) {
   const Fd file = open_source(tree, id);
-  return file && is_being_written(file.get());
+  return file && is_being_written(file.get()) == true;
 }
 
 // Empty if it is whole, as far as anything can show.
 std::string why_unfinished(const SourceEntry& entry, int fd, bool is_frame) {
-  if (is_being_written(fd)) return "a program still has it open for writing";
+  if (is_being_written(fd) == true) return "a program still has it open for writing";
   if (!is_frame) return {};
+  // Some writers set the size first, and then the length proves nothing.
+  const off_t hole = lseek(fd, 0, SEEK_HOLE);
+  if (hole >= 0 && static_cast<uint64_t>(hole) < entry.state.size &&
+      time(nullptr) - entry.state.ctime.seconds < kHolesSettleSeconds) {
+    return "part of it has not been written";
+  }
   const media::FrameFacts facts = media::check_frame(entry.name, {}, entry.state.size, fd);
   return facts.fault == media::Fault::none ? "" : fmt::format("{}: {}", name_of(facts.fault), facts.detail);
 }
@@ -47,10 +60,7 @@ bool is_finished_frame(const SourceTree& tree, uint32_t id) {
   const Fd file = open_source(tree, id);
   const std::optional<FileState> now = file ? state_of(file.get()) : std::nullopt;
   if (!now || !now->unchanged_since(seen)) return false;
-  // Some writers set the size first, and then the length proves nothing.
-  const off_t hole = lseek(file.get(), 0, SEEK_HOLE);
-  return (hole < 0 || static_cast<uint64_t>(hole) >= seen.size) &&
-         why_unfinished(entry, file.get(), true).empty();
+  return why_unfinished(entry, file.get(), true).empty();
 }
 
 Digest fingerprint_of(const SourceTree& tree) {
@@ -93,6 +103,8 @@ Follower::Follower(std::vector<std::string> sources, ScanOptions scan_options, F
       complain_(std::move(complain)),
       stop_(std::move(stop)) {
   scan_options_.still_arriving = true;
+  watch_.since = time(nullptr) - kCoarseSettleSeconds - 1;
+  fill_random(watch_.salt);
   look();
 }
 
@@ -115,6 +127,8 @@ std::shared_ptr<SendJob> Follower::next_batch() {
     for (const uint32_t id : finished_frames()) frames.entries.push_back(seen_.entries[id]);
     if (!frames.entries.empty()) {
       frames.folders = seen_.folders;
+      frames.read_by_several = seen_.read_by_several;
+      frames.watch = watch_;
       batch_ = std::make_shared<Batch>(std::move(frames), *this);
     }
     const Digest before = fingerprint_;
@@ -136,7 +150,12 @@ void Follower::look() {
     const auto found = tried_.find(path);
     return found != tried_.end() && found->second.outcome != Outcome::failed ? &found->second.state : nullptr;
   };
-  seen_ = scan(sources_, options, stop_);
+  try {
+    seen_ = scan(sources_, options, stop_);
+  } catch (const Error& error) {
+    // A file server may be away for a moment. If it stays away, the final scan says so.
+    if (error.kind() != Kind::refused || conversation_ == nullptr) throw;
+  }
   playable_frames_ = 0;
   const Digest fingerprint = fingerprint_of(seen_);
   seen_at_ = Clock::now();
@@ -201,9 +220,10 @@ bool Follower::is_over(bool changed) {
                                                       : kDefaultIdleSeconds;
   if (std::chrono::duration<double>(seen_at_ - changed_at_).count() >= idle_limit) return true;
   if (changed || !(marked || (options_.marker.empty() && range_is_complete()))) return false;
+  const std::vector<bool> is_frame = frames_of(seen_);
   for (uint32_t id = 0; id < seen_.entries.size(); ++id) {
-    if (S_ISREG(seen_.entries[id].state.mode) && tried(seen_, id) == nullptr &&
-        is_open_for_writing(seen_, id))
+    if (!S_ISREG(seen_.entries[id].state.mode) || tried(seen_, id) != nullptr) continue;
+    if (is_open_for_writing(seen_, id) || (is_frame[id] && seen_at_ - changed_at_ < kUnprovenSettleTime))
       return false;
   }
   return true;
@@ -246,6 +266,7 @@ void Follower::update_playable() {
 
 SourceTree Follower::final_tree() const {
   SourceTree tree = scan(sources_, scan_options_, stop_);
+  tree.watch = watch_;
   std::vector<Problem>& problems = tree.problems;
   problems.insert(problems.end(), tree.unmatched.begin(), tree.unmatched.end());
   for (const media::Clip& clip : tree.clips) {
@@ -262,13 +283,12 @@ SourceTree Follower::final_tree() const {
   return tree;
 }
 
-void Follower::hand_over(const SourceTree& tree, SendJob& job, bool reread) const {
+void Follower::hand_over(const SourceTree& tree, SendJob& job) const {
   const std::vector<bool> is_frame = frames_of(tree);
   for (uint32_t id = 0; id < tree.entries.size(); ++id) {
     if (!S_ISREG(tree.entries[id].state.mode)) continue;
     if (const Tried* earlier = tried(tree, id); earlier != nullptr && earlier->outcome != Outcome::failed) {
-      if (!reread) job.record(id, earlier->outcome, nullptr);
-      if (reread && earlier->outcome == Outcome::sent) job.count_as_sent(id);
+      if (earlier->outcome == Outcome::sent) job.count_as_sent(id);
       continue;
     }
     const Fd file = open_source(tree, id);

@@ -1,7 +1,7 @@
 // Sends frames while a scanner or a render farm is still writing the sequence.
 //
 // It gives a job a head start and promises nothing itself. When the writing is over, an ordinary job on a
-// fresh scan takes over what has landed unchanged, and sends the rest.
+// fresh finds what has landed in the ledger
 #pragma once
 
 #include <unordered_map>
@@ -38,9 +38,8 @@ class Follower final : SendObserver {
   // The sources as they are now. What was expected and never came is among the tree's problems.
   SourceTree final_tree() const;
 
-  // Tells that tree's job what has landed, and holds back what is unfinished. With `reread`, what has landed
-  // is offered again.
-  void hand_over(const SourceTree& tree, SendJob& job, bool reread) const;
+  // Tells that tree's job what has been sent, and holds back what is unfinished.
+  void hand_over(const SourceTree& tree, SendJob& job) const;
 
  private:
   struct Tried {
@@ -67,6 +66,7 @@ class Follower final : SendObserver {
   const std::shared_ptr<SendProgress> progress_ = std::make_shared<SendProgress>();
   Conversation* conversation_ = nullptr;
 
+  Watch watch_;
   SourceTree seen_;
   Deadline seen_at_;
   Clock::duration look_time_{};

@@ -65,7 +65,10 @@ bool Incoming::fail() {
 
 void Register::add(const std::shared_ptr<Incoming>& file) {
   const std::lock_guard lock(mutex_);
-  files_[file->id()] = file;
+  // A file that was compared can come again, to be replaced.
+  if (files_.insert_or_assign(file->id(), file).second) unsettled_bytes_ += file->target().size;
+  if (unsettled_bytes_ > kWindowBytes)
+    conversation_.interrupt({Kind::protocol, "the sender offered more than its window"});
 }
 
 std::shared_ptr<Incoming> Register::find(uint32_t id) {
@@ -98,7 +101,7 @@ void Register::settle(uint32_t id, std::optional<uint64_t> bytes, Verdict verdic
   if (bytes) observer_.on_settled(verdict, *bytes, error);
   observer_.on_entry_settled(id, verdict, error);
   const std::lock_guard lock(mutex_);
-  files_.erase(id);
+  if (files_.erase(id) != 0) unsettled_bytes_ -= bytes.value_or(0);
   add_to(tally_, verdict, bytes.value_or(0));
   Reply& reply = *replies_.mutable_replies()->add_replies();
   reply.set_id(id);

@@ -122,6 +122,7 @@ class Register {
   ReceiveObserver& observer_;
   std::mutex mutex_;
   std::unordered_map<uint32_t, std::shared_ptr<Incoming>> files_;
+  uint64_t unsettled_bytes_ = 0;
   pb::Message replies_;
   pb::Tally tally_;
   std::atomic<bool> warned_ = false;

@@ -100,7 +100,7 @@ void Outgoing::report(Report& report, const std::stop_token& stop) {
     file_->confirm_content(digest, stop);
     report.set_digest(std::string(as_text(digest)));
     report.set_extents_sent(planned_extents_);
-    report.set_settled(file_->settled());
+    report.set_settled(file_->settled() || (tree_.is_watched(entry_) && !file_->may_be_mapped()));
   });
   if (!failed_) return;
   try {

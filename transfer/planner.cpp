@@ -9,7 +9,6 @@
 namespace fw {
 namespace {
 
-constexpr size_t kDigestsInReply = 1 << 16;
 constexpr size_t kLookGrain = 128;
 
 Timestamp mtime_of(const OfferedEntry& entry) {
@@ -180,6 +179,9 @@ void Planner::plan_file(const Candidate& candidate) {
   const OfferedEntry& entry = *candidate.entry;
   const std::optional<FileState>& existing = candidate.existing;
   Register& files = context_.files;
+  if (existing && as_text(existing->identity()) == entry.identity())
+    fail(Kind::conflict,
+         "the destination is the source itself, so this is no second copy; send it elsewhere");
   if (candidate.vouched) return files.settle(entry.id(), entry.size(), Reply::SKIPPED);
   const bool comparing = existing && S_ISREG(existing->mode) && existing->size == entry.size();
   if (existing && (!comparing || context_.options.overwrite())) {
@@ -201,7 +203,7 @@ void Planner::plan_file(const Candidate& candidate) {
       std::make_shared<Incoming>(entry.id(), std::move(target), sixteen_bytes(entry.identity()), comparing);
   files.add(file);
   if (comparing) return start_comparing(file);
-  if (candidate.unfinished) return start_resuming(file);
+  if (candidate.unfinished) return committer_.resume_and_ask(file);
   files.reply(entry.id(), Reply::SEND);
 }
 
@@ -214,28 +216,6 @@ void Planner::start_comparing(const std::shared_ptr<Incoming>& file) {
     } catch (const std::exception& exception) {
       context_.files.fail(*file, {as_error(exception).kind(),
                                   fmt::format("the copy in the destination: {}", exception.what())});
-    }
-  });
-}
-
-void Planner::start_resuming(const std::shared_ptr<Incoming>& file) {
-  context_.helpers.reading.post([this, file] {
-    Register& files = context_.files;
-    try {
-      if (auto staged = StagedFile::resume(file->target(), context_.helpers.stop.get_token())) {
-        const std::vector<Digest>& digests = staged->digests();
-        for (size_t first = 0; first < digests.size(); first += kDigestsInReply) {
-          const size_t count = std::min(kDigestsInReply, digests.size() - first);
-          files.reply(file->id(), Reply::HAVE,
-                      {reinterpret_cast<const char*>(&digests[first]), count * sizeof(Digest)});
-        }
-        context_.observer.on_resumed((digests.size() - std::ranges::count(digests, kHole)) * kExtentBytes);
-        file->adopt(std::move(staged));
-      }
-      files.reply(file->id(), Reply::SEND);
-      files.send_replies();
-    } catch (const std::exception& exception) {
-      files.fail(*file, as_error(exception));
     }
   });
 }

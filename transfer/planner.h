@@ -28,7 +28,6 @@ class Planner {
   void plan_file(const Candidate& file);
   void require_replaceable(const Candidate& candidate, std::string_view difference) const;
   void start_comparing(const std::shared_ptr<Incoming>& file);
-  void start_resuming(const std::shared_ptr<Incoming>& file);
 
   const ReceiveContext context_;
   Committer& committer_;

@@ -38,6 +38,7 @@ class Scanner {
   }
 
   SourceTree finish() {
+    tree_.read_by_several = options_.read_by_several;
     for (auto& [parent, files] : named_files_) add_files(top_folder(parent), std::move(files));
     if (options_.still_arriving) return std::move(tree_);
     if (!options_.only_looking) media::require_whole_ranges(tree_.clips);
@@ -330,6 +331,11 @@ std::string SourceTree::local_path(uint32_t id) const {
 
 std::string SourceTree::remote_path(uint32_t id) const {
   return join_path(folders[entries[id].folder].remote, entries[id].name);
+}
+
+Digest SourceTree::identity(uint32_t id) const {
+  const Digest own = entries[id].state.identity();
+  return watch && is_watched(id) ? digest_of(std::string(as_text(own)).append(as_text(watch->salt))) : own;
 }
 
 SourceTree scan(const std::vector<std::string>& sources, const ScanOptions& options,

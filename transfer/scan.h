@@ -25,9 +25,20 @@ struct SourceEntry {
   FileState state;  // Of a regular file, a folder or a link.
 };
 
+// Files written since a job began to watch them are too new for the ledger to trust. That job saw them
+// settle, so it enters them under identities of its own, which no other job will offer.
+struct Watch {
+  int64_t since = 0;
+  Digest salt{};
+};
+
 struct SourceTree {
   std::string local_path(uint32_t id) const;
   std::string remote_path(uint32_t id) const;
+
+  // What the receiver's ledger knows a file by.
+  Digest identity(uint32_t id) const;
+  bool is_watched(uint32_t id) const { return watch && entries[id].state.ctime.seconds >= watch->since; }
 
   SourceRoot root;  // Local paths are opened only through this.
   std::vector<SourceFolder> folders;
@@ -39,13 +50,15 @@ struct SourceTree {
   uint64_t failed_files = 0;      // How many of those are regular files.
   uint64_t files = 0;
   uint64_t bytes = 0;
-  bool read_by_several = false;    // Jobs that go to different receivers.
+  bool read_by_several = false;  // Jobs that go to different receivers.
+  std::optional<Watch> watch;
   std::vector<Problem> unmatched;  // Patterns with no frame yet, if frames are still arriving.
 };
 
 struct ScanOptions {
   bool follow_links = false;
-  bool only_looking = false;    // Nothing will be sent, so names may clash and ranges may lack frames.
+  bool only_looking = false;  // Nothing will be sent, so names may clash and ranges may lack frames.
+  bool read_by_several = false;
   bool still_arriving = false;  // Ranges may lack frames, and patterns may match nothing.
   media::Selection selection;
   SourceRoot root;

@@ -14,6 +14,10 @@ namespace {
 // With the longest paths and link targets, a page still fits in one message.
 constexpr uint32_t kPageEntries = 512;
 
+uint64_t payload_of(const SourceEntry& entry) {
+  return S_ISREG(entry.state.mode) ? entry.state.size : 0;
+}
+
 // What the files take if none of them is there yet.
 uint64_t room_for(const SourceTree& tree) {
   uint64_t bytes = 0;
@@ -45,7 +49,7 @@ void add_entry(const SourceTree& tree, uint32_t id, uint32_t first_id, pb::Offer
   } else {
     entry.set_size(state.size);
     if (state.sparse()) entry.set_allocated(state.allocated);
-    entry.set_identity(std::string(as_text(state.identity())));
+    entry.set_identity(std::string(as_text(tree.identity(id))));
   }
 }
 
@@ -146,16 +150,20 @@ class SendJob::Session {
 
   void offer() {
     const size_t page_entries = std::clamp<size_t>(window_ / 8, 1, kPageEntries);
-    while (next_ < tree().entries.size() && unsettled_.size() + page_entries <= window_) {
+    const auto next_fits = [this] {
+      return next_ < tree().entries.size() &&
+             unsettled_bytes_ + payload_of(tree().entries[next_]) <= kWindowBytes;
+    };
+    while (next_fits() && unsettled_.size() + page_entries <= window_) {
       pb::Message message;
       pb::Offer& page = *message.mutable_offer();
-      for (; next_ < tree().entries.size() && static_cast<size_t>(page.entries_size()) < page_entries;
-           ++next_) {
+      for (; next_fits() && static_cast<size_t>(page.entries_size()) < page_entries; ++next_) {
         // Folders get their attributes at the end of a session, so every session names them.
         if (job_->standings_[next_] == Standing::settled && !S_ISDIR(tree().entries[next_].state.mode))
           continue;
         add_entry(tree(), next_, first_id_, page);
         unsettled_[first_id_ + next_].entry = next_;
+        unsettled_bytes_ += payload_of(tree().entries[next_]);
       }
       conversation_.send(message);
     }
@@ -222,8 +230,8 @@ class SendJob::Session {
 
   void settle(const Reply& reply, const Unsettled& unsettled) {
     const uint32_t id = unsettled.entry;
-    const FileState& state = tree().entries[id].state;
-    const uint64_t bytes = S_ISREG(state.mode) ? state.size : 0;
+    const uint64_t bytes = payload_of(tree().entries[id]);
+    unsettled_bytes_ -= bytes;
     add_to(tally_, reply.verdict(), bytes);
     const Standing standing = job_->standings_[id];
     if (standing == Standing::settled && reply.verdict() != Reply::FAILED) return;
@@ -247,6 +255,7 @@ class SendJob::Session {
   SendJob* job_ = nullptr;
   std::vector<std::shared_ptr<SendJob>> still_in_use_;
   uint64_t free_bytes_ = 0;
+  uint64_t unsettled_bytes_ = 0;
   uint32_t first_id_ = 0;
   size_t window_ = 0;
   uint32_t next_ = 0;

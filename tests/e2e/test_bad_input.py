@@ -120,8 +120,11 @@ def test_a_volume_that_is_not_mounted_is_refused(bare_site):
     site.receiver.run("umount", "--lazy", volume)
 
     while_running = site.send("a.raw")
+    site.receiver.run("mount", "--bind", volume, volume)  # As systemd does for ReadWritePaths.
+    bound_onto_itself = site.send("a.raw")
+    site.receiver.run("umount", "--lazy", volume)
     site.service.stop()
     site.service.start()
-    for outcome in (while_running, site.send("a.raw")):
+    for outcome in (while_running, bound_onto_itself, site.send("a.raw")):
         assert "mounted" in outcome.expect(4).report["errors"][0]["message"]
     assert site.landed("") == {}

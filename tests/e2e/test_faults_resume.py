@@ -1,4 +1,5 @@
 """The same command again: what is skipped, what is carried on, and what is cleared away."""
+import mmap
 import os
 import random
 import shutil
@@ -134,6 +135,53 @@ def test_a_huge_file_carries_on_from_what_is_sound(site, end):
             os.pwrite(file.fileno(), b"changed meanwhile", offset)
     assert site.send("movie.mov").expect(0).report["bytes_sent"] <= MOVIE_BYTES - 16 * MIB
     site.assert_all_landed()
+
+
+def test_replacing_a_huge_file_carries_on_too(site):
+    site.write({"movie.mov": MOVIE_BYTES})
+    site.destination.mkdir()
+    with open(site.destination / "movie.mov", "wb") as old:
+        old.truncate(MOVIE_BYTES)
+    job = site.start_send("movie.mov", "--overwrite", "--limit-rate", "20M")
+    wait_until(lambda: site.service.metric("framewire_received_bytes_total") >= 8 * MIB)
+    kill_client(site, job)
+    assert site.send("movie.mov", "--overwrite").expect(0).report["bytes_sent"] <= MOVIE_BYTES - 8 * MIB
+    site.assert_all_landed()
+
+
+def test_files_that_are_all_hole_keep_their_length(site):
+    for size in (1, 4096, 5000, 8191, 8192, MIB + 1):
+        with open(site.source / str(size), "wb") as file:
+            file.truncate(size)
+    site.send(".").expect(0)
+    site.assert_all_landed()
+
+
+def test_a_folder_sent_onto_itself_is_no_copy(site):
+    site.write({"shot/a": 5})
+    site.send("shot").expect(0)
+    assert site.send(site.destination / "shot").expect(1).kinds == ["conflict"]
+
+
+def test_a_destination_that_is_swapped_midway_fails_the_job(site):
+    site.write({"shot/a": 8 * MIB})
+    job = site.start_send("shot", "--limit-rate", "8M")
+    wait_until((site.destination / "shot").exists)
+    job.process.signal(signal.SIGSTOP)
+    site.destination.rename(site.service.volume / "old")
+    (site.destination / "shot").mkdir(parents=True)
+    job.process.signal(signal.SIGCONT)
+    assert "moved or replaced" in job.wait().expect(1).report["errors"][-1]["message"]
+
+
+def test_a_change_through_a_mapping_is_not_hidden_by_the_ledger(site):
+    site.write({"a": 64 * KIB})
+    with open(site.source / "a", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        mapped[:3] = b"one"
+        settle()
+        site.send("a").expect(0)
+        mapped[:3] = b"two"  # The page is dirty already, so the times stay.
+    assert site.send("a").expect(1).kinds == ["conflict"]
 
 
 def test_abandoned_work_is_cleared_and_a_live_jobs_is_not(site):

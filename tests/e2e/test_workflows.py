@@ -115,6 +115,24 @@ def test_a_frame_rendered_again_after_it_landed_is_not_missed(site, render):
     assert job.wait().expect(1).kinds == ["conflict"]
 
 
+def test_a_frame_that_is_lost_from_the_destination_is_sent_again(site, render):
+    job = site.start_send("shot", "--follow", "--until", "done")
+    render.write(1)
+    render.write(2)
+    wait_until(lambda: site.service.metric("framewire_playable_frame") == 2)
+    (site.destination / "shot" / name(1)).unlink()
+    (site.source / "done").touch()
+    assert job.wait().expect(0).report["bytes_sent"] == 3 * len(frame(1)) and render.landed() == {1, 2}
+
+
+def test_a_frame_with_its_length_and_not_its_picture_does_not_complete_the_range(site, render):
+    render.write(1)
+    render.write(2, 3000)
+    os.truncate(render.folder / name(2), len(frame(2)))
+    outcome = site.send("shot/s.[0001-0002].dpx", "--follow", "--idle", "1").expect(1)
+    assert "not been written" in outcome.report["errors"][0]["message"] and render.landed() == {1}
+
+
 def test_following_goes_on_across_a_restart_of_the_service(site, render):
     job = site.start_send("shot/s.%04d.dpx", "--frames", "1-2", "--follow")
     render.write(1)
