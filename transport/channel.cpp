@@ -66,7 +66,7 @@ std::optional<std::string> Channel::receive(Deadline deadline) {
   if (inbox_.empty()) throw Error(*breakage_);
   std::string message = std::move(inbox_.front());
   inbox_.pop_front();
-  inbox_bytes_ -= message.size() + sizeof message;
+  inbox_bytes_ -= message.size() + sizeof(std::string);
   return message;
 }
 
