@@ -71,9 +71,10 @@ void Arrivals::warn(const pb::Fault& fault) {
 
 void Arrivals::require_accounted_for(const pb::Tally& tally) {
   const std::lock_guard lock(mutex_);
+  const bool whole = tally.failed() == 0 && now_.errors_told == 0;
   if (now_.tree.entries.size() != now_.totals.entries() || now_.progress.files_done != now_.totals.files() ||
       std::max(tally.scan_errors(), now_.totals.failed_files()) > now_.errors_told ||
-      now_.sealed != order_.manifest()) {
+      (order_.manifest() && whole && !now_.sealed)) {
     fail(Kind::protocol, "the service closed the job without doing all that it had announced");
   }
 }

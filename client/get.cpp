@@ -109,7 +109,7 @@ void get(const SendOptions& options, Console& console, Summary& summary, const s
     Destination destination(open_folder(folder.existing), folder.missing, {});
     const size_t descriptors = raise_descriptor_limit() * 3 / 4;
     arrivals.require_accounted_for(
-        receive({request.options(), destination, ledger, arrivals, descriptors}, conversation, lanes));
+        receive({request.options(), destination, ledger, arrivals, descriptors}, conversation, lanes).tally);
     take_notes(conversation, arrivals);
   };
   std::optional<Error> cause;

@@ -12,9 +12,10 @@ namespace {
 // Each helper holds a band of a picture, and a hundred megabytes of libraries.
 constexpr unsigned kMostDecoders = 16;
 
-// Decodes the frames that look whole. Those that it cannot judge are a warning, one for each clip.
-void decode_all(Inspection& inspection, std::vector<media::FrameFacts>& facts, media::ImageHelpers& helpers,
-                Console& console) {
+// Decodes the frames that look whole. Those that it cannot judge are a warning, one for each clip. Returns
+// how many of those have no known structure either.
+size_t decode_all(Inspection& inspection, std::vector<media::FrameFacts>& facts, media::ImageHelpers& helpers,
+                  Console& console) {
   struct Job {
     const media::Clip* clip;
     size_t file;
@@ -63,6 +64,12 @@ void decode_all(Inspection& inspection, std::vector<media::FrameFacts>& facts, m
                                  count_of(end - first, "frame"), first->why_not)});
     first = end;
   }
+  return std::count_if(jobs.begin(), jobs.end(),
+                       [&](const Job& job) { return facts[job.file].format.type.empty(); });
+}
+
+std::string all_clear(const Inspection& inspection) {
+  return inspection.barely_checked == 0 ? "No gaps, and no damaged frames." : "No gaps, and no damage found.";
 }
 
 std::string text_of(const SurveyedClip& one) {
@@ -120,10 +127,11 @@ std::string Inspection::text() const {
                       count_of(sequences, "sequence"), count_of(frames, "frame"),
                       count_of(other_files(tree).size(), "other file"),
                       format_bytes(static_cast<double>(tree.bytes)));
+  if (barely_checked > 0)
+    text += fmt::format("Checked only for being non-empty: {}.\n", count_of(barely_checked, "frame"));
   const std::vector<Problem> problems = folded_problems();
   if (problems.empty())
-    return text +
-           (errors().empty() ? "No gaps, and no damaged frames.\n" : "Some files could not be inspected.\n");
+    return text + (errors().empty() ? all_clear(*this) + '\n' : "Some files could not be inspected.\n");
   text += count_of(problems.size(), "problem") + ":\n";
   for (const Problem& problem : problems) text += "  " + printable(line_for(problem)) + '\n';
   return text;
@@ -142,18 +150,20 @@ void inspect(const InspectOptions& options, Console& console, Inspection& inspec
   Examiner examiner(tree, {}, stop);
   examiner.check_the_rest(stop);
   media::ImageHelpers helpers(stop);
-  if (options.deep) decode_all(inspection, examiner.facts(), helpers, console);
+  if (options.deep) inspection.barely_checked = decode_all(inspection, examiner.facts(), helpers, console);
   inspection.clips = survey(tree, examiner.facts());
+  if (!options.deep) inspection.barely_checked = count_barely_checked(inspection.clips);
   if (const auto warning = describe(inspection.clips, tree, helpers)) inspection.warn(*warning);
   if (options.report_file.empty()) return;
 
   ReportPage report{.title = "Inspection report", .problems = inspection.folded_problems()};
   report.problems.insert(report.problems.end(), inspection.errors().begin(), inspection.errors().end());
-  report.verdict = report.problems.empty() ? "No gaps, and no damaged frames."
+  report.verdict = report.problems.empty() ? all_clear(inspection)
                                            : count_of(report.problems.size(), "problem") + " found.";
   report.mood = report.problems.empty() ? ReportPage::Mood::good : ReportPage::Mood::bad;
   report.figures = {{"Checked", options.deep ? "structure and decoding" : "structure"},
                     {"Time", format_duration(inspection.seconds())}};
+  report.barely_checked = inspection.barely_checked;
   write_report(options.report_file, report, inspection.clips, examiner, helpers, stop);
 }
 

@@ -23,6 +23,7 @@ struct Inspection : ProblemLog {
 
   SourceTree tree;
   Survey clips;
+  size_t barely_checked = 0;  // Frames that are only known not to be empty.
 };
 
 void inspect(const InspectOptions& options, Console& console, Inspection& inspection,

@@ -97,6 +97,8 @@ class Page {
     ReportPage::Rows figures{{"Files", std::to_string(tree_.files)},
                              {"Size", format_bytes(static_cast<double>(tree_.bytes))}};
     figures.insert(figures.end(), report_.figures.begin(), report_.figures.end());
+    if (report_.barely_checked > 0)
+      figures.emplace_back("Checked only for being non-empty", count_of(report_.barely_checked, "frame"));
     text += figures_html(figures) + "</section>\n";
     text += table_html("Problems", report_.problems.size(), [&](size_t row) {
       const Problem& problem = report_.problems[row];

@@ -16,6 +16,7 @@ struct ReportPage {
   std::string verdict;
   Mood mood = Mood::good;
   bool is_transfer = false;
+  size_t barely_checked = 0;  // Frames that are only known not to be empty.
   Rows figures;
   Rows manifests;
   std::vector<Problem> problems;

@@ -6,6 +6,7 @@
 #include "client/job.h"
 #include "client/report.h"
 #include "client/send_report.h"
+#include "transfer/sealing.h"
 #include "transfer/sender.h"
 
 namespace fw {
@@ -49,6 +50,11 @@ class Recorder final : public SendObserver {
          : outcome == Outcome::skipped ? summary_.skipped
                                        : summary_.failed);
     }
+  }
+
+  void on_sealed(const mhl::Sealed& sealed) override {
+    summary_.generations = sealed.generations;
+    for (const Problem& problem : sealed.errors) summary_.error(problem);
   }
 
  private:
@@ -142,10 +148,7 @@ class Delivery {
     }
     summary_.bytes_sent += progress->bytes_sent;
     summary_.stop_clock();
-    if (const std::optional<mhl::Sealed>& sealed = job.sealed()) {
-      summary_.generations = sealed->generations;
-      for (const Problem& problem : sealed->errors) summary_.error(problem);
-    }
+    if (examiner.options().manifest && !job.sealed() && !cause) summary_.warn(not_sealed());
     report_on_frames(examiner, summary_, cause ? &*cause : nullptr, options_.destination,
                      options_.report_file, stop_);
     if (cause) throw Error(*cause);

@@ -65,6 +65,7 @@ void write_transfer_report(Examiner& examiner, Summary& summary, const Error* ca
   media::ImageHelpers helpers(stop);
   if (const auto warning = describe(clips, examiner.tree(), helpers)) summary.warn(*warning);
   ReportPage page = page_for(summary, cause);
+  page.barely_checked = count_barely_checked(clips);
   page.subject = subject;
   try {
     write_report(report_file, page, clips, examiner, helpers, stop);

@@ -64,6 +64,13 @@ std::optional<Problem> describe(Survey& survey, const SourceTree& tree, media::I
   return std::nullopt;
 }
 
+size_t count_barely_checked(const Survey& survey) {
+  size_t count = 0;
+  for (const SurveyedClip& one : survey)
+    count += one.review.format.type.empty() ? one.review.sound.size() : 0;
+  return count;
+}
+
 std::vector<uint32_t> other_files(const SourceTree& tree) {
   std::vector<bool> in_sequence(tree.entries.size());
   for (const media::Clip& clip : tree.clips) {

@@ -22,6 +22,9 @@ using Survey = std::vector<SurveyedClip>;
 
 Survey survey(const SourceTree& tree, std::span<const media::FrameFacts> facts);
 
+// The frames and stills of formats whose structure is not known, which were checked only for being non-empty.
+size_t count_barely_checked(const Survey& survey);
+
 // Fills in each `picture`. Returns a warning if the helper failed.
 std::optional<Problem> describe(Survey& survey, const SourceTree& tree, media::ImageHelpers& helpers);
 

@@ -61,7 +61,7 @@ std::string Format::text() const {
 
 bool has_known_structure(std::string_view name) {
   static constexpr auto kExtensions =
-      std::to_array<std::string_view>({"dpx", "exr", "cin", "tif", "tiff", "sxr", "mxr"});
+      std::to_array<std::string_view>({"dpx", "exr", "cin", "tif", "tiff", "dng", "sxr", "mxr"});
   return std::find(kExtensions.begin(), kExtensions.end(), extension_of(name)) != kExtensions.end();
 }
 

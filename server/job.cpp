@@ -86,12 +86,13 @@ class Job {
     take_turn();
     LaneSet lanes = connect_lanes();
     begin(lanes.links.empty() ? Transport::tcp : lanes.links.front()->transport());
-    const pb::Tally tally =
+    const auto [tally, seal_failed] =
         receive({request_.options(), destination, facilities_.ledger, *account_, place_->descriptors()},
                 conversation_, lanes);
     if (request_.options().dry_run()) return kDryRun;
     if (request_.more_follows()) return job_state::kInterrupted;
-    const bool whole = tally.failed() == 0 && tally.scan_errors() == 0 && !request_.had_errors();
+    const bool whole =
+        tally.failed() == 0 && tally.scan_errors() == 0 && !seal_failed && !request_.had_errors();
     return whole ? job_state::kComplete : job_state::kFailed;
   }
 

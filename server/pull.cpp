@@ -5,6 +5,7 @@
 #include <future>
 
 #include "media/review.h"
+#include "transfer/sealing.h"
 
 namespace fw {
 namespace {
@@ -106,9 +107,8 @@ bool Pull::run(LaneSet& lanes) {
   job.limit_descriptors(place_.descriptors());
   job.run(conversation_, lanes);
   attend([this](const std::stop_token& stop) { examiner_->check_the_rest(stop); });
-  tell_findings();
-  return !some_failed_ && tree_.problems.empty() && examiner_->histories().missing().empty() &&
-         (!job.sealed() || job.sealed()->errors.empty());
+  tell_findings(job);
+  return !some_failed_ && tree_.problems.empty() && examiner_->histories().missing().empty();
 }
 
 void Pull::on_settled(uint32_t id, Outcome outcome, const Error* error) {
@@ -166,8 +166,9 @@ void Pull::tell_contents() {
   notes.finish();
 }
 
-void Pull::tell_findings() {
+void Pull::tell_findings(const SendJob& job) {
   NoteWriter notes(conversation_);
+  if (order_.manifest() && !job.sealed()) notes.warnings({not_sealed()});
   for (const media::Clip& clip : tree_.clips)
     notes.warnings(media::fold_findings(clip, media::review(clip, examiner_->facts())));
   for (uint32_t id = 0; order_.tell_hashes() && id < tree_.entries.size(); ++id) {

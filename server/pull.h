@@ -20,9 +20,10 @@ class Pull final : SendObserver {
 
  private:
   void on_settled(uint32_t id, Outcome outcome, const Error* error) override;
+  void on_sealed(const mhl::Sealed& sealed) override { some_failed_ |= !sealed.errors.empty(); }
   void attend(const std::function<void(const std::stop_token&)>& work);
   void tell_contents();
-  void tell_findings();
+  void tell_findings(const SendJob& job);
 
   const pb::Pull& order_;
   Conversation& conversation_;

@@ -36,21 +36,28 @@ Examiner::Examiner(const SourceTree& tree, const ExamineOptions& options, const 
            "a manifest cannot hold the name '{}', which is not plain UTF-8 text; rename or exclude it",
            tree.local_path(id));
     }
+    if (!mhl::reads_back(tree.entries[id].name)) {
+      fail(Kind::refused,
+           "a manifest cannot hold the name '{}', which reads as a Windows path; rename or exclude it",
+           tree.local_path(id));
+    }
   }
   histories_ = SourceHistories(tree);
+  uint64_t memory = 0;
+  for (uint32_t id = 0; id < tree.entries.size(); ++id)
+    memory += mhl::order_memory(tree.remote_path(id).size(), algorithms_for(id).size());
+  if (memory > mhl::kMostOrderMemory)
+    fail(Kind::refused, "the job has too many files for one manifest; send it in parts");
   hash_links(stop);
 }
 
 // A new algorithm counts only beside an old one that still holds.
+std::vector<mhl::Algorithm> Examiner::algorithms_for(uint32_t id) const {
+  return algorithms_of(histories_.expected(id), {options_.hash.value_or(mhl::Algorithm::xxh64)});
+}
+
 mhl::Hasher& Examiner::Pass::hasher() {
-  if (hasher_) return *hasher_;
-  std::vector algorithms{examiner_.options_.hash.value_or(mhl::Algorithm::xxh64)};
-  const mhl::Expected* expected = examiner_.histories_.expected(id_);
-  if (expected != nullptr && !expected->hashes.empty() &&
-      find_hash(expected->hashes, algorithms[0]) == nullptr) {
-    algorithms.push_back(expected->hashes[0].algorithm);
-  }
-  return hasher_.emplace(algorithms);
+  return hasher_ ? *hasher_ : hasher_.emplace(examiner_.algorithms_for(id_));
 }
 
 void Examiner::Pass::see(uint64_t offset, ConstBytes bytes) {
@@ -80,12 +87,9 @@ void Examiner::Pass::finish(int fd, uint64_t size, const std::stop_token& stop) 
   }
   if (!wants_order()) return;
   mhl::Hashes hashes = hasher().finish();
-  if (const mhl::Expected* expected = examiner_.histories_.expected(id_)) {
-    if (const std::optional<std::string> difference = expected->difference(size, hashes)) {
-      fail(Kind::mismatch, "the source is not what its own manifest recorded: {}; find a good copy",
-           *difference);
-    }
-  }
+  if (const std::optional<std::string> why =
+          mhl::difference(examiner_.histories_.expected(id_), size, hashes))
+    fail(Kind::mismatch, "the source is not what its own manifest recorded: {}; find a good copy", *why);
   std::erase_if(hashes, [](const mhl::Hash& hash) { return hash.algorithm == mhl::Algorithm::xxh32; });
   examiner_.hashed_[id_] = {size, std::move(hashes)};
 }

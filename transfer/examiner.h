@@ -70,6 +70,7 @@ class Examiner {
   const mhl::HashedFile& hashed(uint32_t id) const;
 
  private:
+  std::vector<mhl::Algorithm> algorithms_for(uint32_t id) const;
   void hash_links(const std::stop_token& stop);
 
   const SourceTree& tree_;

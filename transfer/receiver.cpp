@@ -25,7 +25,7 @@ class Receiver {
                                                      helpers_,        window_for(job.descriptors)} {}
   ~Receiver() { stop(); }
 
-  pb::Tally run(LaneSet& lanes) {
+  Received run(LaneSet& lanes) {
     Conversation& conversation = context_.conversation;
     crew_.start(lanes, conversation,
                 [this](LaneThread& thread) { return make_receive_lane(thread, context_, committer_); });
@@ -58,7 +58,7 @@ class Receiver {
         Conversation::refuse(message);
       }
     }
-    return finish(message.tally());
+    return {finish(message.tally()), seal_taker_.had_errors()};
   }
 
   // Lands what is complete, and clears away the rest.
@@ -115,7 +115,7 @@ class Receiver {
 
 }  // namespace
 
-pb::Tally receive(const ReceiveJob& job, Conversation& conversation, LaneSet& lanes) {
+Received receive(const ReceiveJob& job, Conversation& conversation, LaneSet& lanes) {
   Receiver receiver(job, conversation);
   try {
     return receiver.run(lanes);

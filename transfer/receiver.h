@@ -16,7 +16,12 @@ struct ReceiveJob {
   size_t descriptors;  // How many it may have open.
 };
 
+struct Received {
+  pb::Tally tally;
+  bool seal_failed = false;  // A generation could not be added, or records a file as failed.
+};
+
 // Returns when all is flushed and both ends agree, with their count.
-pb::Tally receive(const ReceiveJob& job, Conversation& conversation, LaneSet& lanes);
+Received receive(const ReceiveJob& job, Conversation& conversation, LaneSet& lanes);
 
 }  // namespace fw

@@ -234,7 +234,7 @@ class Scanner {
   }
 
   void walk(const SourceFolder& folder, const FileState& state) {
-    tree_.folders.push_back(folder);
+    tree_.folders.push_back({folder.local, folder.remote, true});
     std::vector<SourceEntry> subfolders;
     ancestors_.push_back(state);
     try {

@@ -17,6 +17,7 @@ inline constexpr size_t kMostEntries = 50'000'000;
 struct SourceFolder {
   std::string local;
   std::string remote;  // From the destination folder.
+  bool whole = false;  // All that it holds was asked for, and not just some names.
 };
 
 struct SourceEntry {

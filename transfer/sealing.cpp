@@ -8,9 +8,6 @@ namespace {
 // With the longest paths, a page or an answer still fits in one message.
 constexpr int kPageItems = 512;
 
-// The receiver holds the whole order: about 80 bytes a file.
-constexpr uint64_t kMostOrderBytes = 1 << 30;
-
 void describe(const mhl::Hash& hash, pb::Seal::Hash& message) {
   message.set_algorithm(std::string(name_of(hash.algorithm)));
   message.set_text(hash.text);
@@ -108,13 +105,25 @@ mhl::Sealed ask_to_seal(const Examiner& examiner, Conversation& conversation) {
   return sealed_from(conversation.expect(pb::Message::kSealed).sealed());
 }
 
+Problem not_sealed() {
+  return {"", "not_sealed",
+          "no ASC MHL generation was added, since the copy is not whole; mend the errors and run the same "
+          "command again, which will add it"};
+}
+
+void SealTaker::hold(size_t path_bytes, size_t hashes) {
+  if ((memory_ += mhl::order_memory(path_bytes, hashes)) > mhl::kMostOrderMemory)
+    fail(Kind::unsupported, "the job has too many files for one manifest; send it in parts");
+}
+
 std::optional<mhl::Sealed> SealTaker::take(const pb::Seal& page, Destination& destination,
                                            Conversation& conversation, const std::stop_token& stop) {
-  if ((bytes_ += page.ByteSizeLong()) > kMostOrderBytes) {
-    fail(Kind::unsupported, "the job has too many files for one manifest; send it in parts");
+  for (const std::string& root : page.roots()) {
+    hold(root.size(), 0);
+    order_.roots.insert(plain(root));
   }
-  for (const std::string& root : page.roots()) order_.roots.insert(plain(root));
   for (const pb::Seal::Generation& generation : page.generations()) {
+    hold(generation.folder().size() + generation.name().size(), 2);
     order_.chains[plain(generation.folder())].push_back(
         {plain(generation.name()), hash_from(generation.c4())});
   }
@@ -125,11 +134,13 @@ std::optional<mhl::Sealed> SealTaker::take(const pb::Seal& page, Destination& de
       if (find_hash(hashed.hashes, hash.algorithm) == nullptr) hashed.hashes.push_back(std::move(hash));
     }
     if (hashed.hashes.empty()) fail(Kind::protocol, "the peer sent a file with no hash");
+    hold(file.path().size(), hashed.hashes.size());
     order_.files[plain(file.path())] = std::move(hashed);
   }
   if (page.algorithm().empty()) return std::nullopt;
   order_.algorithm = algorithm_from(page.algorithm());
   mhl::Sealed sealed = mhl::seal(destination, std::exchange(order_, {}), stop);
+  had_errors_ |= !sealed.errors.empty();
   conversation.send(answer_for(sealed));
   return sealed;
 }

@@ -10,6 +10,9 @@ namespace fw {
 // Call it when every entry is settled.
 mhl::Sealed ask_to_seal(const Examiner& examiner, Conversation& conversation);
 
+// The warning for a job that did not ask, since it lacks a file.
+Problem not_sealed();
+
 class SealTaker {
  public:
   // Seals and answers after the last page. Throws protocol for a page that is malformed or leaves the
@@ -17,9 +20,14 @@ class SealTaker {
   std::optional<mhl::Sealed> take(const pb::Seal& page, Destination& destination, Conversation& conversation,
                                   const std::stop_token& stop);
 
+  bool had_errors() const { return had_errors_; }
+
  private:
+  void hold(size_t path_bytes, size_t hashes);
+
   mhl::SealOrder order_;
-  uint64_t bytes_ = 0;
+  uint64_t memory_ = 0;
+  bool had_errors_ = false;
 };
 
 }  // namespace fw

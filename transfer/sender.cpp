@@ -82,8 +82,13 @@ class SendJob::Session {
       for (const Reply& reply : message.replies().replies()) on_reply(reply);
       dispatch();
     }
-    if (job.examiner_.options().manifest && !job.sealed_)
-      job.sealed_ = ask_to_seal(job.examiner_, conversation_);
+    // A generation without the files that are lacking would verify clean.
+    const bool whole =
+        !job.any_failed_ && tree().problems.empty() && job.examiner_.histories().missing().empty();
+    if (job.examiner_.options().manifest && whole && !job.sealed_) {
+      job.observer_.on_sealed(ask_to_seal(job.examiner_, conversation_));
+      job.sealed_ = true;
+    }
     tally_.set_scan_errors(tally_.scan_errors() + tree().problems.size());
     first_id_ += std::exchange(next_, 0);
   }
@@ -294,6 +299,7 @@ void SendJob::record(uint32_t id, Outcome outcome, const Error* error) {
     ++progress_->files_done;
     progress_->bytes_settled += state.size;
   }
+  any_failed_ |= outcome == Outcome::failed;
   if (outcome == Outcome::sent || outcome == Outcome::skipped) examiner_.arrived(id);
   observer_.on_settled(id, outcome, error);
 }

@@ -14,6 +14,9 @@ class SendObserver {
 
   // Once for each entry, on the thread that called run(). `error` is set if it failed.
   virtual void on_settled(uint32_t id, Outcome outcome, const Error* error) = 0;
+
+  // At once, so that a later session can own up to its errors.
+  virtual void on_sealed(const mhl::Sealed& /*sealed*/) {}
 };
 
 class SendJob {
@@ -40,8 +43,8 @@ class SendJob {
 
   const SendProgress& progress() const { return *progress_; }
 
-  // Set once the receiver has added a generation, if the examiner was asked for a manifest.
-  const std::optional<mhl::Sealed>& sealed() const { return sealed_; }
+  // Whether the receiver was asked for a generation, and answered. It is not asked if anything is lacking.
+  bool sealed() const { return sealed_; }
 
  private:
   class Session;
@@ -54,7 +57,8 @@ class SendJob {
   size_t descriptors_ = raise_descriptor_limit();
   std::vector<Standing> standings_;
   const std::shared_ptr<SendProgress> progress_;
-  std::optional<mhl::Sealed> sealed_;
+  bool any_failed_ = false;
+  bool sealed_ = false;
 };
 
 }  // namespace fw

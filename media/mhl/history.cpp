@@ -13,26 +13,36 @@ namespace fw::mhl {
 namespace {
 
 constexpr size_t kMostGenerations = 10'000;
+constexpr Allowance kChainAllowance{16 << 20, 16 << 20};
 
 std::string with_separator(std::string path, char from, char to) {
   std::replace(path.begin(), path.end(), from, to);
   return path;
 }
 
-// Also gives the file's C4 id, if asked.
-Manifest read_file(int folder, const std::string& name, Hash* c4 = nullptr) {
+// Takes its bytes from `bytes_left`. Also gives the file's C4 id, if asked.
+Manifest read_file(int folder, const std::string& name, uint64_t& bytes_left, uint64_t most_memory,
+                   Hash* c4 = nullptr) {
   try {
     const Fd file(openat(folder, name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
     check(file.get(), Kind::mismatch, "cannot open");
-    if (!S_ISREG(state_of(file.get()).value_or(FileState{}).mode)) fail(Kind::mismatch, "it is not a file");
+    const FileState state = state_of(file.get()).value_or(FileState{});
+    if (!S_ISREG(state.mode)) fail(Kind::mismatch, "it is not a file");
+    if (state.size > bytes_left) fail(Kind::unsupported, "it makes the history too large to read");
+    bytes_left -= state.size;
+    uint64_t unread = state.size;
     Hasher hasher({Algorithm::c4});
     std::vector<char> buffer(256 << 10);
-    Manifest manifest = read_manifest([&] {
-      const std::string_view piece(buffer.data(), check(read(file.get(), buffer.data(), buffer.size()),
-                                                        Kind::unreadable, "cannot read"));
-      if (c4 != nullptr) hasher.add(piece);
-      return piece;
-    });
+    Manifest manifest = read_manifest(
+        [&] {
+          const std::string_view piece(
+              buffer.data(), check(read(file.get(), buffer.data(), std::min<uint64_t>(buffer.size(), unread)),
+                                   Kind::unreadable, "cannot read"));
+          unread -= piece.size();
+          if (c4 != nullptr) hasher.add(piece);
+          return piece;
+        },
+        most_memory);
     if (c4 != nullptr) *c4 = hasher.finish()[0];
     return manifest;
   } catch (const Error& error) {
@@ -40,24 +50,44 @@ Manifest read_file(int folder, const std::string& name, Hash* c4 = nullptr) {
   }
 }
 
-}  // namespace
-
-std::optional<std::string> Expected::difference(uint64_t actual_size, const Hashes& actual) const {
-  if (is_folder) return "it is a file, and the manifest has a folder";
-  if (only_failed) return "the manifests hold only a failed hash for it";
-  if (size && *size != actual_size)
-    return fmt::format("it has {} bytes, and the manifest says {}", actual_size, *size);
-  for (const Hash& hash : actual) {
-    const Hash* recorded = find_hash(hashes, hash.algorithm);
+std::optional<std::string> difference_from(const Expected& expected, uint64_t size, const Hashes& hashes) {
+  if (expected.is_folder) return "it is a file, and the manifest has a folder";
+  if (expected.size && *expected.size != size)
+    return fmt::format("it has {} bytes, and the manifest says {}", size, *expected.size);
+  for (const Hash& hash : hashes) {
+    const Hash* recorded = find_hash(expected.hashes, hash.algorithm);
     if (recorded != nullptr && *recorded != hash) {
       return fmt::format("its {} is {}, and the manifest says {}", name_of(hash.algorithm), hash.text,
                          recorded->text);
     }
   }
+  if (expected.disputed) return "the manifests disagree about it";
   return std::nullopt;
 }
 
-History::History() {
+}  // namespace
+
+std::vector<Algorithm> algorithms_of(const Expectations& all, std::vector<Algorithm> algorithms) {
+  for (const Expected* expected : all) {
+    for (const Hash& hash : expected->hashes) {
+      if (std::find(algorithms.begin(), algorithms.end(), hash.algorithm) == algorithms.end())
+        algorithms.push_back(hash.algorithm);
+    }
+  }
+  return algorithms;
+}
+
+std::optional<std::string> difference(const Expectations& all, uint64_t size, const Hashes& hashes) {
+  bool only_failed = !all.empty();
+  for (const Expected* expected : all) {
+    if (std::optional<std::string> why = difference_from(*expected, size, hashes)) return why;
+    only_failed &= expected->only_failed;
+  }
+  if (only_failed) return "the manifests hold only a failed hash for it";
+  return std::nullopt;
+}
+
+History::History(Allowance allowance) : left_(allowance), manifest_memory_(allowance.memory) {
   for (const char* pattern : {".DS_Store", "ascmhl", "ascmhl/"}) ignored_.add(pattern);
 }
 
@@ -68,7 +98,7 @@ void History::add_generations(int history_folder, const std::vector<Link>& chain
     if (!is_plain_name(link.path))
       fail(Kind::mismatch, "the chain names '{}', outside its folder", link.path);
     Hash c4;
-    Manifest manifest = read_file(history_folder, link.path, &c4);
+    Manifest manifest = read_file(history_folder, link.path, left_.file_bytes, manifest_memory_, &c4);
     if (c4 != link.c4) {
       fail(Kind::mismatch,
            "{} was changed after it was written: its C4 id is not the chain's; restore it from another copy",
@@ -80,11 +110,20 @@ void History::add_generations(int history_folder, const std::vector<Link>& chain
 }
 
 void History::add_lone_manifest(int folder, const std::string& name) {
-  merge(read_file(folder, name));
+  merge(read_file(folder, name, left_.file_bytes, manifest_memory_));
+}
+
+void History::hold(uint64_t memory) {
+  if (memory > left_.memory) fail(Kind::unsupported, "the history lists too much to hold in memory");
+  left_.memory -= memory;
 }
 
 void History::merge(Manifest manifest) {
-  for (const std::string& pattern : manifest.ignored) ignored_.add(pattern);
+  for (const std::string& pattern : manifest.ignored) {
+    const size_t before = ignored_.patterns().size();
+    ignored_.add(pattern);
+    if (ignored_.patterns().size() > before) hold(pattern_memory(pattern));
+  }
   // Each generation names the latest of each nested history, whose own chain vouches for the rest.
   if (!manifest.links.empty()) nested_ = std::move(manifest.links);
   for (Link& link : nested_) link.path = with_separator(link.path, '\\', '/');
@@ -92,6 +131,7 @@ void History::merge(Manifest manifest) {
     if (record.path == ".") continue;
     if (!record.previous_path.empty()) rename(record);
     const auto [place, is_new] = expected_.try_emplace(record.path);
+    if (is_new) hold(sizeof *place + 2 * record.path.size());
     Expected& expected = place->second;
     expected.path = with_separator(record.path, '\\', '/');
     expected.is_folder = record.is_folder;
@@ -101,21 +141,34 @@ void History::merge(Manifest manifest) {
     }
     expected.only_failed = false;
     if (!expected.size) expected.size = record.size;
+    expected.disputed |= record.size && record.size != expected.size;
     for (Hash& hash : record.hashes) {
-      if (find_hash(expected.hashes, hash.algorithm) == nullptr) expected.hashes.push_back(std::move(hash));
+      if (const Hash* earlier = find_hash(expected.hashes, hash.algorithm)) {
+        expected.disputed |= *earlier != hash;
+      } else {
+        hold(kHashMemory);
+        expected.hashes.push_back(std::move(hash));
+      }
     }
   }
 }
 
 void History::rename(const Record& record) {
   auto node = expected_.extract(record.previous_path);
-  if (node) expected_.insert_or_assign(record.path, std::move(node.mapped()));
+  if (!node) return;
+  if (record.path.size() > node.key().size()) hold(2 * (record.path.size() - node.key().size()));
+  expected_.insert_or_assign(record.path, std::move(node.mapped()));
 }
 
-const Expected* History::find(const std::string& path) const {
-  auto found = expected_.find(path);
-  if (found == expected_.end()) found = expected_.find(with_separator(path, '/', '\\'));
-  return found == expected_.end() ? nullptr : &found->second;
+Expectations History::find(const std::string& path) const {
+  Expectations all;
+  if (const auto found = expected_.find(path); found != expected_.end()) all.push_back(&found->second);
+  // Lone manifests in one folder may come from both kinds of system.
+  if ((all.empty() || generations_.empty()) && path.find('/') != std::string::npos) {
+    const auto found = expected_.find(with_separator(path, '/', '\\'));
+    if (found != expected_.end()) all.push_back(&found->second);
+  }
+  return all;
 }
 
 bool is_manifest_name(std::string_view name) {
@@ -125,7 +178,8 @@ bool is_manifest_name(std::string_view name) {
 std::vector<Link> read_chain(int history_folder) {
   const std::string name(kChainName);
   if (!state_of(history_folder, name.c_str(), AT_SYMLINK_NOFOLLOW) && errno == ENOENT) return {};
-  return read_file(history_folder, name).links;
+  Allowance left = kChainAllowance;
+  return read_file(history_folder, name, left.file_bytes, left.memory).links;
 }
 
 Fd open_subfolder(int folder, std::string_view name) {
@@ -142,10 +196,10 @@ bool Enclosing::ignores(const std::string& path, bool is_folder) const {
   });
 }
 
-std::vector<const Expected*> Enclosing::find(const std::string& path) const {
-  std::vector<const Expected*> found;
+Expectations Enclosing::find(const std::string& path) const {
+  Expectations found;
   for (auto level = stack_.rbegin(); level != stack_.rend(); ++level) {
-    if (const Expected* expected = level->second->find(path_below(level->first, path)))
+    for (const Expected* expected : level->second->find(path_below(level->first, path)))
       found.push_back(expected);
   }
   return found;

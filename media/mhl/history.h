@@ -18,10 +18,26 @@ struct Expected {
   std::optional<uint64_t> size;
   Hashes hashes;  // The first of each algorithm that did not fail. Empty in a legacy record of size alone.
   bool only_failed = false;
-
-  // Why a file is not this one, or nothing. It compares the algorithms that both have.
-  std::optional<std::string> difference(uint64_t actual_size, const Hashes& actual) const;
+  bool disputed = false;  // Two records that did not fail disagree, so no file can match both.
 };
+
+// All that is expected of one file, by every history that lists it.
+using Expectations = std::vector<const Expected*>;
+
+// Adds those that the expectations use and `algorithms` lacks.
+std::vector<Algorithm> algorithms_of(const Expectations& all, std::vector<Algorithm> algorithms = {});
+
+// Why a file fails one of them, or nothing. It compares the algorithms that both sides have.
+std::optional<std::string> difference(const Expectations& all, uint64_t size, const Hashes& hashes);
+
+// What reading a history may cost.
+struct Allowance {
+  uint64_t file_bytes = UINT64_MAX;  // Of all its manifests.
+  uint64_t memory = UINT64_MAX;      // For what it keeps, and as much again for the manifest being read.
+};
+
+// The bytes are for each history, and the memory for all that a job has open at once.
+inline constexpr Allowance kServiceAllowance{uint64_t{2} << 30, 512 << 20};
 
 class History {
  public:
@@ -33,19 +49,26 @@ class History {
   void add_lone_manifest(int folder, const std::string& name);
 
   // The path is from the history's folder.
-  const Expected* find(const std::string& path) const;
+  Expectations find(const std::string& path) const;
 
   const std::unordered_map<std::string, Expected>& expected() const { return expected_; }
   const std::vector<Link>& generations() const { return generations_; }
   const std::vector<Link>& nested() const { return nested_; }
   const media::IgnoreList& ignored() const { return ignored_; }
 
-  History();
+  uint64_t memory_left() const { return left_.memory; }
+
+  // Reading past the allowance throws unsupported.
+  explicit History(Allowance allowance);
+  History() : History(Allowance{}) {}
 
  private:
   void merge(Manifest manifest);
   void rename(const Record& record);
+  void hold(uint64_t memory);
 
+  Allowance left_;
+  uint64_t manifest_memory_;
   std::unordered_map<std::string, Expected> expected_;
   std::vector<Link> generations_;
   std::vector<Link> nested_;
@@ -69,7 +92,7 @@ class Enclosing {
   // Paths are from the top of the tree.
   bool ignores(const std::string& path, bool is_folder) const;
   // What each history that knows the path expects, nearest first.
-  std::vector<const Expected*> find(const std::string& path) const;
+  Expectations find(const std::string& path) const;
 
  private:
   std::vector<std::pair<std::string, const History*>> stack_;

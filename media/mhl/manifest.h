@@ -44,9 +44,19 @@ struct Manifest {
 using ReadMore = std::function<std::string_view()>;
 
 // Reads any of the three kinds of file in constant memory, beyond the result. Throws mismatch for what is not
-// well formed, is nested absurdly, or names a path outside its folder.
-Manifest read_manifest(const ReadMore& more);
+// well formed, is nested absurdly, or names a path outside its folder, and unsupported if the result would
+// take more than about `most_memory` bytes.
+Manifest read_manifest(const ReadMore& more, uint64_t most_memory = UINT64_MAX);
 Manifest read_manifest(std::string_view text);
+
+// Whether the reader gives this name back, if it starts a path. `..\x` and `C:\x` are paths to Windows.
+bool reads_back(std::string_view name);
+
+// About what each takes in memory, with the allocator's share.
+inline constexpr uint64_t kHashMemory = 96;
+inline uint64_t pattern_memory(std::string_view pattern) {
+  return 256 + 32 * pattern.size();
+}
 
 std::string write_manifest(const Manifest& manifest, int64_t now);
 std::string write_chain(const std::vector<Link>& generations);

@@ -66,7 +66,8 @@ std::string inside_path(std::string_view path) {
 
 class Reader {
  public:
-  Reader() : parser_(XML_ParserCreateNS(nullptr, '|')) {
+  explicit Reader(uint64_t most_memory)
+      : parser_(XML_ParserCreateNS(nullptr, '|')), most_memory_(most_memory) {
     if (!parser_) throw std::bad_alloc();
     XML_SetUserData(parser_.get(), this);
     XML_SetElementHandler(parser_.get(), call<&Reader::open>, call<&Reader::close>);
@@ -84,6 +85,7 @@ class Reader {
       if (!parsed && failure_.empty()) failure_ = XML_ErrorString(XML_GetErrorCode(parser_.get()));
       // The parser holds a whole tag or comment before it reports it.
       if (parsed && fed_ - reported_ > 2 * kMostTextBytes) failure_ = "a tag or comment has no end";
+      if (memory_ > most_memory_) fail(Kind::unsupported, "it lists too much to hold in memory");
       if (!failure_.empty())
         fail(Kind::mismatch, "line {}: {}", XML_GetCurrentLineNumber(parser_.get()), failure_);
     }
@@ -170,6 +172,8 @@ class Reader {
     if (!std::exchange(hashless_, false) && !is_folder && record_.hashes.empty()) {
       fail(Kind::mismatch, "the record of '{}' has no hash of a type that MHL defines", record_.path);
     }
+    memory_ += sizeof record_ + record_.path.size() + record_.previous_path.size() +
+               kHashMemory * record_.hashes.size();
     manifest_.records.push_back(std::exchange(record_, {}));
   }
 
@@ -184,9 +188,10 @@ class Reader {
       if (name == "c4") link_.c4 = parse_hash(Algorithm::c4, text_);
     } else if (in_link(0)) {
       if (link_.path.empty() || link_.c4.text.empty()) fail(Kind::mismatch, "a link lacks its path or C4 id");
+      memory_ += sizeof link_ + link_.path.size() + kHashMemory;
       manifest_.links.push_back(std::exchange(link_, {}));
     } else if (name == "pattern" && elements_.size() == 4 && elements_[2] == "ignore") {
-      manifest_.ignored.emplace_back(trimmed(text_));
+      memory_ += pattern_memory(manifest_.ignored.emplace_back(trimmed(text_)));
     }
     if (manifest_.records.size() + manifest_.links.size() + manifest_.ignored.size() > kMostRecords) {
       fail(Kind::mismatch, "it has more than {} records", kMostRecords);
@@ -196,6 +201,8 @@ class Reader {
   }
 
   Handle<XML_ParserStruct, XML_ParserFree> parser_;
+  const uint64_t most_memory_;
+  uint64_t memory_ = 0;
   std::string failure_;
   uint64_t fed_ = 0;
   uint64_t reported_ = 0;  // What had been fed when the parser last reported anything.
@@ -209,8 +216,16 @@ class Reader {
 
 }  // namespace
 
-Manifest read_manifest(const ReadMore& more) {
-  return Reader().run(more);
+bool reads_back(std::string_view name) {
+  try {
+    return name.find('\\') == std::string_view::npos || inside_path(name) == name;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+Manifest read_manifest(const ReadMore& more, uint64_t most_memory) {
+  return Reader(most_memory).run(more);
 }
 
 Manifest read_manifest(std::string_view text) {

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <ctime>
+#include <deque>
 #include <thread>
 
 #include "media/markup.h"
@@ -41,20 +42,26 @@ void lock(int history_folder, const std::stop_token& stop) {
   }
 }
 
+// The histories above a root, by their paths from the top of the volume.
+struct Above {
+  std::optional<std::string> read_from;  // The root's parent.
+  std::deque<History> histories;
+  Enclosing enclosing;
+  uint64_t memory_left = kServiceAllowance.memory;
+};
+
 class Sealer {
  public:
   Sealer(Destination& destination, const SealOrder& order, std::stop_token stop)
-      : destination_(destination), order_(order), stop_(std::move(stop)) {
-    for (const auto& file : order.files) touch(split_path(file.first).first);
-    for (const auto& chain : order.chains) touch(chain.first);
-    for (const std::string& root : order.roots) touch(root);
-  }
+      : destination_(destination), order_(order), stop_(std::move(stop)) {}
 
   Sealed run() {
     for (const std::string& root : order_.roots) {
       if (walked_.contains(root)) continue;
       try {
-        walk(destination_.make(root)->fd(), root, nullptr);
+        const std::shared_ptr<Folder> folder = destination_.make(root);
+        read_histories_above(folder->fd(), join_path(destination_.base(), root));
+        walk(folder->fd(), root, nullptr);
       } catch (const Error& error) {
         if (error.kind() == Kind::interrupted) throw;
         result_.errors.push_back({join_path(root, kHistoryFolder), std::string(name_of(error.kind())),
@@ -66,11 +73,46 @@ class Sealer {
   }
 
  private:
-  void touch(std::string folder) {
-    while (touched_.insert(folder).second) folder = split_path(folder).first;
+  // Whether the folder holds anything of the job's.
+  bool is_touched(const std::string& folder) const {
+    const std::string prefix = folder + '/';
+    const auto has_below = [&](const auto& by_path) {
+      const auto next = by_path.lower_bound(prefix);
+      return next != by_path.end() && next->first.starts_with(prefix);
+    };
+    const auto root = order_.roots.lower_bound(prefix);
+    return folder.empty() || order_.roots.contains(folder) || order_.chains.contains(folder) ||
+           (root != order_.roots.end() && root->starts_with(prefix)) || has_below(order_.files) ||
+           has_below(order_.chains);
   }
 
-  std::unique_ptr<OpenHistory> open_history(int folder, const std::string& path) {
+  // They get no generation, but what they expect of a file still holds. `rooted` is from the top of the
+  // volume and passes through no link, so each of its names is one step up.
+  void read_histories_above(int folder, std::string rooted) {
+    const std::string parent = rooted.empty() ? "/" : split_path(rooted).first;
+    if (above_.read_from == parent) return;
+    above_ = {};
+    for (Fd step; !rooted.empty();) {
+      rooted = split_path(rooted).first;
+      step = open_subfolder(step ? step.get() : folder, "..");
+      if (!step) fail(Kind::write_failed, "its folder was removed during the job");
+      const Fd history_folder = open_subfolder(step.get(), kHistoryFolder);
+      if (!history_folder) continue;
+      History& history =
+          above_.histories.emplace_back(Allowance{kServiceAllowance.file_bytes, above_.memory_left});
+      try {
+        history.add_generations(history_folder.get(), read_chain(history_folder.get()));
+      } catch (const Error& error) {
+        fail(error.kind(), "in the volume's history '{}', {}", join_path(rooted, kHistoryFolder),
+             error.what());
+      }
+      above_.memory_left = history.memory_left();
+      above_.enclosing.enter(rooted, history);
+    }
+    above_.read_from = parent;
+  }
+
+  std::unique_ptr<OpenHistory> open_history(int folder, const std::string& path, const OpenHistory* parent) {
     const auto of_source = order_.chains.find(path);
     if (order_.roots.contains(path)) destination_.make(join_path(path, kHistoryFolder));
     Fd history_folder = open_subfolder(folder, kHistoryFolder);
@@ -80,6 +122,8 @@ class Sealer {
     if (of_source != order_.chains.end()) chain = longer_chain(std::move(chain), of_source->second);
     auto open = std::make_unique<OpenHistory>();
     open->folder = path;
+    open->history = History({kServiceAllowance.file_bytes,
+                             parent != nullptr ? parent->history.memory_left() : above_.memory_left});
     open->history.add_generations(history_folder.get(), chain);
     open->lock = std::move(history_folder);
     return open;
@@ -89,8 +133,8 @@ class Sealer {
   std::optional<FolderHash> walk(int folder, const std::string& path, OpenHistory* parent) {
     if (path.size() > kMostPathBytes) return std::nullopt;
     walked_.insert(path);
-    const bool touched = touched_.contains(path);
-    const std::unique_ptr<OpenHistory> own = open_history(folder, path);
+    const bool touched = is_touched(path);
+    const std::unique_ptr<OpenHistory> own = open_history(folder, path, parent);
     OpenHistory* const nearest = own ? own.get() : parent;
     if (nearest == nullptr) fail(Kind::write_failed, "its folder was removed during the job");
     if (own) {
@@ -135,7 +179,7 @@ class Sealer {
     if (stop_.stop_requested()) fail(Kind::interrupted, "interrupted");
     const std::optional<FileState> state = state_of(folder, name.c_str(), AT_SYMLINK_NOFOLLOW);
     if (!state || is_hidden_name(name) || enclosing_.ignores(path, S_ISDIR(state->mode))) return true;
-    if (!media::fits_in_xml(name)) return false;
+    if (!media::fits_in_xml(name) || !reads_back(name)) return false;
     Record record{.path = path_below(nearest.folder, path), .mtime = state->mtime.seconds};
 
     if (S_ISDIR(state->mode)) {
@@ -144,17 +188,21 @@ class Sealer {
       record.folder_hash = child ? walk(child.get(), path, &nearest) : std::nullopt;
       if (!record.folder_hash) return false;
       hasher.add(name, *record.folder_hash);
-      if (touched_.contains(nearest.folder)) nearest.next.records.push_back(std::move(record));
+      if (is_touched(nearest.folder)) nearest.next.records.push_back(std::move(record));
       return true;
     }
 
-    const Expected* expected = nearest.history.find(record.path);
-    const Hashes* hashes = expected != nullptr ? &expected->hashes : nullptr;
+    const Expectations own = nearest.history.find(record.path);
+    const Hashes* hashes = own.empty() ? nullptr : &own[0]->hashes;
     if (const auto sent = order_.files.find(path); sent != order_.files.end()) {
+      // A link is listed as the file that it leads to, which is never read here.
+      if (!S_ISLNK(state->mode))
+        require_as_sent(S_ISREG(state->mode) && state->size == sent->second.size, path);
       hashes = &sent->second.hashes;
       record.size = sent->second.size;
       record.hashes = *hashes;
-      if (expected != nullptr) compare(folder, name, path, *expected, record);
+      if (!own.empty() && !own[0]->only_failed) record.action = Action::verified;
+      compare(folder, name, path, record);
       nearest.next.records.push_back(std::move(record));
     }
     const Hash* hash = hashes != nullptr ? find_hash(*hashes, order_.algorithm) : nullptr;
@@ -162,29 +210,47 @@ class Sealer {
     return hash != nullptr || !S_ISREG(state->mode);
   }
 
-  // A new algorithm counts only beside an old one that still holds. The sender cannot know of one that only
-  // this history uses, so then the file is read here.
-  void compare(int folder, const std::string& name, const std::string& path, const Expected& expected,
-               Record& record) {
-    const uint64_t size = record.size.value_or(0);
-    const bool shared = std::any_of(expected.hashes.begin(), expected.hashes.end(), [&](const Hash& hash) {
-      return find_hash(record.hashes, hash.algorithm);
+  static void require_as_sent(bool same, const std::string& path) {
+    if (!same)
+      fail(Kind::mismatch, "'{}' at the destination is not the file that was sent; send it again", path);
+  }
+
+  void compare(int folder, const std::string& name, const std::string& path, Record& record) {
+    Expectations all = enclosing_.find(path);
+    for (const Expected* expected : above_.enclosing.find(join_path(destination_.base(), path)))
+      all.push_back(expected);
+    // A new algorithm counts only beside an old one that still holds. The sender cannot know of one that only
+    // a history here uses, so then the file is read here.
+    Expectations unmet = all;
+    std::erase_if(unmet, [&](const Expected* expected) {
+      return expected->hashes.empty() ||
+             std::any_of(expected->hashes.begin(), expected->hashes.end(),
+                         [&](const Hash& hash) { return find_hash(record.hashes, hash.algorithm); });
     });
-    if (!shared && !expected.hashes.empty()) {
-      const Fd file(openat(folder, name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
-      if (!file && errno != ELOOP) throw system_error(Kind::unreadable, path);
-      if (file) {
-        Hasher hasher({expected.hashes[0].algorithm});
-        hasher.add(file.get(), 0, size, stop_);
-        record.hashes.push_back(hasher.finish()[0]);
-      }
+    if (!unmet.empty()) add_hashes(folder, name, path, unmet, record);
+    if (difference(all, record.size.value_or(0), record.hashes)) {
+      record.action = Action::failed;
+      result_.errors.push_back(
+          {path, std::string(name_of(Kind::mismatch)),
+           "it differs from what the destination's history holds, and is now recorded as failed"});
     }
-    const std::optional<std::string> difference = expected.difference(size, record.hashes);
-    record.action = difference ? Action::failed : Action::verified;
-    if (difference) {
-      result_.errors.push_back({path, std::string(name_of(Kind::mismatch)),
-                                "the destination's history now records it as failed: " + *difference});
-    }
+    std::erase_if(record.hashes, [](const Hash& hash) { return hash.algorithm == Algorithm::xxh32; });
+  }
+
+  // The sender's own hash must hold for the same bytes, so that nothing comes of a file that it does not
+  // have.
+  void add_hashes(int folder, const std::string& name, const std::string& path, const Expectations& unmet,
+                  Record& record) {
+    const Fd file(openat(folder, name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+    if (!file && errno == ELOOP) return;
+    if (!file) throw system_error(Kind::unreadable, path);
+    const FileState state = state_of(file.get()).value_or(FileState{});
+    require_as_sent(S_ISREG(state.mode) && state.size == record.size, path);
+    Hasher hasher(algorithms_of(unmet, {record.hashes[0].algorithm}));
+    hasher.add(file.get(), 0, state.size, stop_);
+    const Hashes found = hasher.finish();
+    require_as_sent(found[0] == record.hashes[0], path);
+    record.hashes.insert(record.hashes.end(), found.begin() + 1, found.end());
   }
 
   // The manifest first: a crash before the chain is replaced leaves the history as it was.
@@ -231,8 +297,8 @@ class Sealer {
   Destination& destination_;
   const SealOrder& order_;
   const std::stop_token stop_;
-  std::set<std::string> touched_;  // The folders that hold anything of the job's.
   std::set<std::string> walked_;
+  Above above_;
   Enclosing enclosing_;
   Sealed result_;
 };

@@ -22,6 +22,12 @@ struct SealOrder {
   std::map<std::string, std::vector<Link>> chains;  // Of the source's own histories, by folder.
 };
 
+// The receiver holds a whole order, so one is limited by about what it takes in memory.
+inline constexpr uint64_t kMostOrderMemory = 256 << 20;
+inline uint64_t order_memory(size_t path_bytes, size_t hashes) {
+  return 128 + path_bytes + kHashMemory * hashes;
+}
+
 struct Sealed {
   struct Generation {
     Link manifest;  // Its path is from the destination.
@@ -32,7 +38,8 @@ struct Sealed {
 };
 
 // What it writes is flushed. A folder gets no hashes of its own if it holds files that neither the job nor a
-// history knows.
+// history knows. The errors hold no hash or size from the volume, since the sender may have no right to read
+// it.
 Sealed seal(Destination& destination, const SealOrder& order, const std::stop_token& stop);
 
 }  // namespace fw::mhl

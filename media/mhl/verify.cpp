@@ -23,7 +23,7 @@ size_t reader_count() {
 struct Task {
   std::string path;
   uint64_t size = 0;
-  const Expected* expected = nullptr;
+  Expectations expected;
   std::optional<Problem> problem;
 };
 
@@ -45,7 +45,7 @@ class Verifier {
         result_.problems.push_back(std::move(*task.problem));
       } else {
         ++result_.verified;
-        if (task.expected->hashes.empty()) ++result_.size_only;
+        if (algorithms_of(task.expected).empty()) ++result_.size_only;
       }
     }
     std::stable_sort(result_.problems.begin(), result_.problems.end(),
@@ -117,14 +117,14 @@ class Verifier {
     const bool is_folder = S_ISDIR(state->mode);
     if (enclosing_.ignores(path, is_folder) || (!is_folder && !S_ISREG(state->mode))) return;
 
-    const std::vector<const Expected*> known = enclosing_.find(path);
+    Expectations known = enclosing_.find(path);
     for (const Expected* expected : known) {
       if (expected->is_folder == is_folder) seen_.insert(expected);
     }
     if (is_folder) {
       if (const Fd child = open_subfolder(folder, name)) walk(child.get(), path);
     } else if (!known.empty()) {
-      tasks_.push_back({path, state->size, known[0]});
+      tasks_.push_back({path, state->size, std::move(known)});
       ++progress_.total_files;
       progress_.total_bytes += state->size;
     } else if (under_chain_ || !is_manifest_name(name)) {
@@ -159,10 +159,10 @@ class Verifier {
   void check_file(Task& task) const {
     if (stop_.stop_requested()) fail(Kind::interrupted, "interrupted");
     try {
-      std::optional<std::string> difference = task.expected->difference(task.size, {});
-      if (!difference && !task.expected->hashes.empty())
-        difference = task.expected->difference(task.size, hash(task));
-      if (difference) task.problem = {task.path, "altered", "altered: " + *difference};
+      std::optional<std::string> why = difference(task.expected, task.size, {});
+      if (!why && !algorithms_of(task.expected).empty())
+        why = difference(task.expected, task.size, hash(task));
+      if (why) task.problem = {task.path, "altered", "altered: " + *why};
     } catch (const Error& error) {
       if (error.kind() == Kind::interrupted) throw;
       task.problem = problem_with(task.path, error);
@@ -175,7 +175,7 @@ class Verifier {
     const Fd file(
         check(openat(root_, task.path.c_str(), O_RDONLY | O_CLOEXEC), Kind::unreadable, "cannot open"));
     use_direct_io(file.get(), true);
-    Hasher hasher({task.expected->hashes[0].algorithm});
+    Hasher hasher(algorithms_of(task.expected));
     read_range(file.get(), 0, task.size, stop_, [&](uint64_t, ConstBytes bytes) {
       hasher.add(bytes);
       progress_.bytes += bytes.size();

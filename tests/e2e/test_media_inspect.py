@@ -48,6 +48,23 @@ def test_describes_a_sequence(tmp_path):
     assert "missing 3 frames (1011-1013)" in framewire(tmp_path, "inspect", "shot", as_json=False).stdout
 
 
+def test_dng_is_checked_and_other_formats_are_said_not_to_be(tmp_path):
+    def directory(*fields):
+        return struct.pack("<H", len(fields)) + b"".join(
+            struct.pack("<2H2I", tag, 4, 1, value) for tag, value in fields) + bytes(4)
+
+    # A thumbnail first, and the raw picture in a tile of its subdirectory.
+    thumbnail = directory((254, 1), (256, 4), (257, 4), (258, 8), (273, 256), (279, 16), (330, 128))
+    raw = directory((256, 16), (257, 16), (258, 16), (262, 32803), (324, 272), (325, 512))
+    dng = ((b"II*\0\x08\0\0\0" + thumbnail).ljust(128, b"\0") + raw).ljust(784, b"\0")
+    trees.write(tmp_path, {"s/a.1.dng": dng, "s/a.2.dng": dng, "s/b.1.ari": 100, "s/b.2.ari": 50})
+    text = framewire(tmp_path, "inspect", "s", "--report", "r.html", as_json=False).expect(0).stdout
+    assert "Checked only for being non-empty: 2 frames" in text and "no damaged frames" not in text
+    assert "non-empty</dt><dd>2 frames" in (tmp_path / "r.html").read_text()
+    trees.write(tmp_path, {"s/a.2.dng": dng[:-1]})
+    assert faults(framewire(tmp_path, "inspect", "s").expect(1)) == {"s/a.2.dng": "truncated"}
+
+
 def test_names_each_kind_of_bad_frame(tmp_path):
     frames = shot(range(1, 21))
     frames["shot/a.0003.dpx"] = b""

@@ -1,6 +1,8 @@
 """send --mhl and verify."""
+import fcntl
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 from xml.etree import ElementTree
@@ -8,7 +10,9 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.e2e import trees
+from tests.e2e.harness import wait_until
 from tests.e2e.pictures import faults, framewire, shot
+from tests.e2e.service_kit import events
 from tests.e2e.trees import MIB
 
 CARD = shot(range(1, 4), "card/clip/<b>&.{:04}.dpx") | {
@@ -134,8 +138,111 @@ def test_a_source_that_differs_from_its_history_does_not_land(sealed):
     outcome = sealed.send("card", "--mhl", "--hash", "sha1").expect(1)
     assert faults(outcome, "errors") == {"card/big.mov": "mismatch", "card/empty": "mismatch"}
     assert outcome.files[2] == 1 and "card/big.mov" not in sealed.landed()
+    assert len(manifests(sealed.destination / "card")) == 1
+    framewire(sealed.destination, "verify", "card").expect(1)
+
+
+def test_a_new_algorithm_stands_beside_that_of_the_source(sealed):
+    sealed.send("card", "--mhl", "--hash", "sha1").expect(0)
     assert set(records(manifests(sealed.destination / "card")[1])["clip/<b>&.0001.dpx"]) == {"sha1", "xxh64"}
-    assert framewire(sealed.destination, "verify", "card").expect(1).report["missing"] == ["big.mov", "empty"]
+
+
+@pytest.mark.parametrize("source", ["card/clip", "card/clip/."])
+def test_a_history_above_the_source_tells_what_the_folder_lacks(sealed, source):
+    (sealed.source / "card/empty").unlink()
+    sealed.send(source, "--mhl").expect(0)
+    (sealed.source / "card/clip/<b>&.0003.dpx").unlink()
+    assert faults(sealed.send(source, "--mhl", to="other").expect(1), "errors") == {
+        f"{source}/<b>&.0003.dpx": "mismatch"}
+    sealed.send("card/clip/<b>&.0001.dpx", "--mhl", to="one").expect(0)
+
+
+@pytest.mark.parametrize("later, listed", [("sub/later.mhl", "x"), ("a.mhl", "sub/x"), ("z.mhl", "sub/x"),
+                                           ("z.mhl", "sub\\x")])
+@pytest.mark.parametrize("algorithm", ["md5", "sha1"])
+def test_a_file_must_match_every_manifest_that_lists_it(site, later, listed, algorithm):
+    def listing(data):
+        return (f"<hashlist><hash><file>{listed}</file><{algorithm}>{hashlib.new(algorithm, data).hexdigest()}"
+                f"</{algorithm}></hash></hashlist>").encode()
+
+    site.write({"sub/x": b"rot!", "camera.mhl": legacy({"sub/x": b"good"}).encode(), later: listing(b"rot!")})
+    assert framewire(site.source, "verify", ".").expect(1).report["altered"] == ["sub/x"]
+    assert faults(site.send(".", "--mhl").expect(1), "errors") == {"./sub/x": "mismatch"}
+    site.write({"sub/x": b"good", later: listing(b"good")})
+    site.send(".", "--mhl", to="agreed").expect(0)
+
+
+@pytest.mark.parametrize("algorithm", ["xxh64", "md5"])
+def test_a_history_above_the_destination_is_checked_too(site, algorithm):
+    site.write({"R/s1/a": b"good", "R/s1/b": b"same"})
+    site.send("R", "--mhl").expect(0)
+    site.write({"R/s1/a": b"rot!"})
+    again = ("R/s1", "--mhl", "--overwrite", "--hash", algorithm)
+    outcome = site.send(*again, to="in/R").expect(1)
+    assert faults(outcome, "errors") == {"s1/a": "mismatch"}
+    assert not re.search("[0-9a-f]{16}", outcome.report["errors"][0]["message"])
+    [nested] = manifests(site.destination / "R/s1")
+    assert {name: hashes[algorithm][1] for name, hashes in records(nested).items()} == {"a": "failed", "b": "original"}
+    assert wait_until(lambda: events(site, "audit")[1:])[0]["outcome"] == "failed"
+
+    site.write({"R/s1/a": b"good"})
+    site.send(*again, to="in/R").expect(0)
+    framewire(site.destination, "verify", "R").expect(0)
+
+
+@pytest.mark.parametrize("there", [b"mine and a secret", b"nine"])
+def test_a_seal_tells_nothing_of_a_file_that_the_sender_does_not_have(site, there):
+    site.write({"card/a": b"mine"})
+    site.send("card", "--mhl", "--hash", "md5").expect(0)
+    card = site.destination / "card"
+    (card / "a").unlink()
+    lock = os.open(card / "ascmhl", os.O_RDONLY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        job = site.start_send("card", "--mhl")
+        wait_until((card / "a").exists)
+        (card / "a").write_bytes(there)
+    finally:
+        os.close(lock)
+    [error] = job.wait().expect(1).report["errors"]
+    assert "not the file that was sent" in error["message"] and not re.search("[0-9a-f]{16}", error["message"])
+    assert len(manifests(card)) == 1
+
+
+@pytest.mark.parametrize("fault", ["entry", "scan"])
+def test_a_job_that_lacks_a_file_is_sealed_only_by_its_rerun(site, fault):
+    site.write({"card/a": 3})
+    if fault == "entry":
+        site.write({"card/b": 3})
+        trees.write(site.destination, {"card/b": b"other"})
+    else:
+        os.mkfifo(site.source / "card/b")
+    assert faults(site.send("card", "--mhl").expect(1), "warnings") == {"": "not_sealed"}
+    framewire(site.destination, "verify", "card").expect(4)
+    ((site.destination if fault == "entry" else site.source) / "card/b").unlink()
+    site.send("card", "--mhl").expect(0)
+    framewire(site.destination, "verify", "card").expect(0)
+
+
+def test_a_get_that_lacks_a_file_is_not_sealed(site):
+    trees.write(site.destination, {"card/a": 3, "card/b": 3})
+    site.write({"here/card/b": b"other"})
+    outcome = site.start_client("get", site.service.url("in/card"), "here", "--mhl").wait().expect(1)
+    assert outcome.kinds == ["conflict"] and faults(outcome, "warnings") == {"": "not_sealed"}
+    framewire(site.source, "verify", "here/card").expect(4)
+
+
+@pytest.mark.parametrize("words", ["too large to read", "too much to hold"])
+def test_the_service_reads_no_history_past_its_limits(site, words):
+    site.write({"card/a": 3})
+    site.send("card", "--mhl").expect(0)
+    [manifest] = (site.destination / "card/ascmhl").glob("*.mhl")
+    if words == "too large to read":
+        os.truncate(manifest, 3 << 30)
+    else:
+        manifest.write_text("<hashlist><processinfo><ignore>" + f"<pattern>{'a/' * 250_000}</pattern>" * 40)
+    assert words in site.send("card", "--mhl").expect(1).stderr
+    assert words in site.start_client("get", site.service.url("in/card"), "here", "--mhl").wait().expect(4).stderr
 
 
 def test_a_history_above_the_source_is_checked_too(sealed):
@@ -160,8 +267,9 @@ def test_a_history_is_never_written_through_a_link(site):
     assert os.listdir(site.far / "outside") == []
 
 
-def test_a_name_that_xml_cannot_hold_is_refused(site):
-    site.write({b"card/\xff.mov": 3})
+@pytest.mark.parametrize("name", [b"\xff.mov", rb"..\x", rb"C:\x", rb".\x", rb"\\x"])
+def test_a_name_that_a_manifest_cannot_hold_is_refused(site, name):
+    site.write({b"card/" + name: 3})
     assert "rename or exclude" in site.send("card", "--mhl").expect(4).stderr
     assert site.landed("") == {}
 

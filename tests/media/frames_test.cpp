@@ -106,14 +106,14 @@ TEST(History, FollowsRenamesAndNeverTrustsAFailedHash) {
   const TemporaryFile manifest(R"(<hashlist version="2.0" xmlns="urn:ASC:MHL:v2.0"><hashes>
       <hash><path>old</path><xxh64 action="original">01</xxh64></hash>
       <hash><path>old</path><xxh64 action="failed">02</xxh64></hash>
-      <hash><path>new</path><xxh64 action="original">03</xxh64><previousPath>old</previousPath></hash>
+      <hash><path>new</path><xxh64 action="original">01</xxh64><previousPath>old</previousPath></hash>
       <hash><path>bad</path><xxh64 action="failed">04</xxh64></hash></hashes></hashlist>)");
   mhl::History history;
   history.add_lone_manifest(AT_FDCWD, manifest.path);
-  EXPECT_EQ(history.find("old"), nullptr);
-  EXPECT_FALSE(history.expected().at("new").difference(0, {{mhl::Algorithm::xxh64, "0000000000000001"}}));
-  EXPECT_TRUE(history.expected().at("new").difference(0, {{mhl::Algorithm::xxh64, "0000000000000002"}}));
-  EXPECT_TRUE(history.expected().at("bad").difference(0, {{mhl::Algorithm::xxh64, "0000000000000004"}}));
+  EXPECT_TRUE(history.find("old").empty());
+  EXPECT_FALSE(difference(history.find("new"), 0, {{mhl::Algorithm::xxh64, "0000000000000001"}}));
+  EXPECT_TRUE(difference(history.find("new"), 0, {{mhl::Algorithm::xxh64, "0000000000000002"}}));
+  EXPECT_TRUE(difference(history.find("bad"), 0, {{mhl::Algorithm::xxh64, "0000000000000004"}}));
 }
 
 TEST(ImageHelper, OneThatCrashesOrHangsIsOnlyLost) {
