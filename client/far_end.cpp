@@ -13,6 +13,7 @@
 
 #include "transfer/conversation.h"
 #include "transfer/handover.h"
+#include "transport/link.h"
 #include "transport/socket.h"
 
 namespace fw {
@@ -70,9 +71,14 @@ const Remote& FarEnd::reach(const pb::Request& request, const std::stop_token& s
   write_handover(input_.get(), invitation);
 
   pb::Welcome welcome;
-  if (!read_handover(output_.get(), welcome, stop)) explain_silence();
+  // The first login may wait for a person to type a password.
+  const Deadline deadline = first_mount_ ? Clock::now() + kSilenceLimit : kNever;
+  if (!read_handover(output_.get(), welcome, deadline, stop)) explain_silence();
   if (welcome.has_fault())
     fail(error_from(welcome.fault()).kind(), "on {}: {}", named_.host, welcome.fault().message());
+  if (!first_mount_) first_mount_ = welcome.mount();
+  if (first_mount_ != welcome.mount())
+    fail(Kind::no_connection, "on {}, {} is no longer mounted", named_.host, *first_mount_);
   return service_.emplace(Remote{.host = find_host(welcome, stop),
                                  .port = static_cast<uint16_t>(welcome.port()),
                                  .volume = welcome.volume(),

@@ -33,6 +33,7 @@ class FarEnd {
   Fd input_;
   Fd output_;
   std::optional<Remote> service_;
+  std::optional<std::string> first_mount_;
 };
 
 }  // namespace fw

@@ -106,7 +106,7 @@ void get(const SendOptions& options, Console& console, Summary& summary, const s
     lanes.client_sends = false;
     arrivals.begin_session();
     take_notes(conversation, arrivals);
-    Destination destination(open_folder(folder.existing), folder.missing, {});
+    Destination destination(open_folder(folder.existing), folder.existing, folder.missing, {});
     const size_t descriptors = raise_descriptor_limit() * 3 / 4;
     arrivals.require_accounted_for(
         receive({request.options(), destination, ledger, arrivals, descriptors}, conversation, lanes).tally);

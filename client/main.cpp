@@ -241,7 +241,7 @@ CLI::App* add_get(CLI::App& app, SendOptions& options, std::string& list, Output
 }
 
 CLI::App* add_send(CLI::App& app, SendOptions& options, std::string& list, Output& output) {
-  CLI::App* send = app.add_subcommand("send", "Send files and folders to a service");
+  CLI::App* send = app.add_subcommand("send", "Send files and folders to a service, or through ssh");
   send->add_option("SOURCE", options.sources,
                    "Files, folders (FOLDER/. sends its contents) and patterns such as shot.%04d.exr, then "
                    "fw://HOST[:PORT]/VOLUME/FOLDER or [USER@]HOST:FOLDER")
@@ -363,8 +363,11 @@ int run(int count, char** arguments) {
     return app.exit(help);
   } catch (const CLI::ParseError& error) {
     output.json = std::find(arguments, arguments + count, std::string_view("--json")) != arguments + count;
-    return report<Summary>(output,
-                           [&](Console&, Summary&) { fail(Kind::usage, "{} (see --help)", error.what()); });
+    return report<Summary>(output, [&](Console&, Summary&) {
+      if (app.get_subcommands().empty())
+        fail(Kind::usage, "start with send, get, ls, jobs, inspect, verify, probe or doctor (see --help)");
+      fail(Kind::usage, "{} (see --help)", error.what());
+    });
   }
   if (probing->parsed()) {
     return report<ProbeSummary>(output, [&](Console& console, ProbeSummary& summary) {

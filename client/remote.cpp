@@ -54,6 +54,8 @@ Remote parse_ssh(std::string_view address, size_t colon) {
   if (path.size() > kMostPathBytes) refuse(address, "has a path that is too long");
   // No shell sees the path, and a relative one starts at home anyway.
   if (first == "~") path.remove_prefix(std::min(path.size(), path.find_first_not_of('/', 1)));
+  if (first.size() > 1 && first.starts_with('~'))
+    fail(Kind::usage, "no far shell expands '{0}'; write the full path, or ./{0} if that is its name", first);
   remote.folder = path;
   return remote;
 }

@@ -195,6 +195,8 @@ void send(const SendOptions& options, Console& console, Summary& summary, const 
   summary.strict = options.strict;
   summary.shard = options.shard;
   const Remote remote = Remote::parse_folder(options.destination);
+  if (remote.by_ssh() && !options.key_file.empty() && options.also.empty())
+    fail(Kind::usage, "--key is for a service; write fw://HOST/VOLUME/FOLDER, or drop it to go through ssh");
   require_writable_report(options.report_file);
   Delivery(options, remote, console, summary, stop, company).run();
 }

@@ -36,6 +36,8 @@ auto at(const toml::source_region& where, const Work& work) {
 }
 
 toml::table parse(const fs::path& file) {
+  if (std::error_code absent; fs::is_directory(file, absent))
+    fail(Kind::usage, "{} is a folder; name the file {} in it", file.native(), kConfigFile);
   std::ifstream stream(file, std::ios::binary);
   if (!stream)
     throw system_error(

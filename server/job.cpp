@@ -81,7 +81,8 @@ class Job {
       fail(Kind::refused, "the destination folder must be a plain path inside the volume");
     const Volume& volume = config_->volumes.at(request_.volume());
     // Before it has a place, so that a volume which hangs takes none.
-    Destination destination(open_volume(request_.volume(), volume), request_.folder(), volume.ownership);
+    Destination destination(open_volume(request_.volume(), volume), volume.path, request_.folder(),
+                            volume.ownership);
 
     take_turn();
     LaneSet lanes = connect_lanes();

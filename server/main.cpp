@@ -63,7 +63,7 @@ void print_next_steps(const Config& config) {
 }
 
 void run(int count, char** arguments) {
-  CLI::App app("Receives film frame sequences over RDMA or TCP.", "framewired");
+  CLI::App app("Receives and serves film frame sequences over RDMA or TCP.", "framewired");
   app.set_version_flag("--version", "framewired " FRAMEWIRE_VERSION);
   std::string config_file = kUsualConfig;
   app.add_option("--config", config_file, "The service's settings")->type_name("FILE")->capture_default_str();
@@ -83,7 +83,7 @@ void run(int count, char** arguments) {
   CLI::App* init = app.add_subcommand("init", "Write the settings and a first key for a new service");
   init->add_option("DIR", fresh.folder, "The folder for settings, keys and the ledger, on a local disk")
       ->required();
-  init->add_option("--volume", volumes, "A folder that clients may write to; repeat for more")
+  init->add_option("--volume", volumes, "A folder that clients may send to and get from; repeat for more")
       ->type_name("NAME=PATH")
       ->required()
       ->allow_extra_args(false);

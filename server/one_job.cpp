@@ -8,6 +8,7 @@
 #include "base/signals.h"
 #include "server/log.h"
 #include "server/session.h"
+#include "server/volume.h"
 #include "transfer/handover.h"
 #include "transfer/own_folders.h"
 
@@ -55,6 +56,7 @@ Config config_for(const pb::Invitation& invitation, pb::Welcome& welcome) {
     rights.write.insert(kName);
     config.volumes[kName].path = folder.existing;
     welcome.set_folder(folder.missing);
+    welcome.set_mount(mount_point_of(folder.existing));
   }
   return config;
 }
@@ -113,7 +115,8 @@ void serve_one_job() {
   // Standard error is the user's screen, where the client already says all that matters.
   silence_log();
   pb::Invitation invitation;
-  if (!read_handover(STDIN_FILENO, invitation, {})) fail(Kind::protocol, "no client spoke on standard input");
+  if (!read_handover(STDIN_FILENO, invitation, kNever, {}))
+    fail(Kind::protocol, "no client spoke on standard input");
   try {
     serve(invitation);
   } catch (const std::exception& exception) {

@@ -60,7 +60,8 @@ class Answerer {
   }
 
   void list_files() {
-    Destination volume(open_volume(query_.volume(), config_->volumes.at(query_.volume())), "", {});
+    const Volume& settings = config_->volumes.at(query_.volume());
+    Destination volume(open_volume(query_.volume(), settings), settings.path, "", {});
     const auto [parent, name] = split_path(query_.path());
     std::shared_ptr<Folder> folder;
     std::vector<std::string> names{name};

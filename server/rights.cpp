@@ -23,9 +23,10 @@ void authorise(const Config& config, const Access& access) {
          visible.empty() ? "none" : fmt::to_string(fmt::join(visible, ", ")));
   }
   if (access.right == Right::write && !key.write.contains(access.volume))
-    fail(Kind::not_admitted, "this key may not write to the volume '{}'", access.volume);
+    fail(Kind::not_admitted, "this key may not write to the volume '{}'; it needs the write right",
+         access.volume);
   if (access.right == Right::read && !key.read.contains(access.volume))
-    fail(Kind::not_admitted, "this key may not read the volume '{}'", access.volume);
+    fail(Kind::not_admitted, "this key may not read the volume '{}'; it needs the read right", access.volume);
 }
 
 }  // namespace fw

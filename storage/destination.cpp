@@ -62,8 +62,11 @@ bool link_stays_inside(std::string_view folder, std::string_view target) {
   return true;
 }
 
-Destination::Destination(Fd root, std::string base, const Ownership& ownership)
-    : root_(std::move(root)), base_(std::move(base)), ownership_(ownership) {}
+Destination::Destination(Fd root, std::string root_path, std::string base, const Ownership& ownership)
+    : root_(std::move(root)),
+      root_path_(std::move(root_path)),
+      base_(std::move(base)),
+      ownership_(ownership) {}
 
 Attributes Destination::file_attributes(uint32_t mode, Timestamp mtime) const {
   return {ownership_.file_mode.value_or(mode) & kPermissionBits, mtime, ownership_.group};
@@ -183,6 +186,9 @@ void Destination::flush_parents(WorkPool& pool) {
 }
 
 int Destination::finish(uint64_t job_files, bool shared, WorkPool& pool) {
+  const std::optional<FileState> named = state_of(AT_FDCWD, root_path_.c_str(), 0);
+  if (!named || !named->same_file(state_of(root_.get()).value_or(FileState{})))
+    fail(Kind::write_failed, "the destination was moved, replaced or unmounted during the job");
   flush_parents(pool);
   // Children come first, since a parent's mode may shut us out of them.
   std::vector<std::string> paths;

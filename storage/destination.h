@@ -35,11 +35,14 @@ struct Ownership {
 class Destination {
  public:
   // Nothing is made until make() is called.
-  Destination(Fd root, std::string base, const Ownership& ownership);
+  Destination(Fd root, std::string root_path, std::string base, const Ownership& ownership);
 
   Attributes file_attributes(uint32_t mode, Timestamp mtime) const;
   uint64_t free_bytes();
   const std::string& base() const { return base_; }
+  std::string whole_path(const std::string& path) const {
+    return join_path(root_path_, join_path(base_, path));
+  }
 
   // Empty if it does not exist.
   std::shared_ptr<Folder> find(const std::string& path);
@@ -73,6 +76,7 @@ class Destination {
                   const std::function<void(const std::string&, Folder&)>& first);
 
   const Fd root_;
+  const std::string root_path_;
   const std::string base_;
   const Ownership ownership_;
   std::map<std::string, Visit> visited_;                                   // By path from the root.

@@ -87,12 +87,14 @@ struct Follower::Batch {
       : tree(std::move(frames)),
         examiner(tree, {.check_frames = false}, follower.stop_),
         job(examiner, follower, false, follower.progress_),
-        left(tree.entries.size()) {}
+        left(tree.entries.size()),
+        settled(left) {}
 
   const SourceTree tree;
   Examiner examiner;
   SendJob job;
   size_t left;
+  std::vector<uint8_t> settled;
 };
 
 Follower::Follower(std::vector<std::string> sources, ScanOptions scan_options, FollowOptions options,
@@ -230,7 +232,8 @@ bool Follower::is_over(bool changed) {
 }
 
 void Follower::on_settled(uint32_t id, Outcome outcome, const Error* error) {
-  --batch_->left;
+  // One that landed can still fail, when a new session offers it again.
+  batch_->left -= std::exchange(batch_->settled[id], 1) == 0 ? 1 : 0;
   const std::string path = batch_->tree.local_path(id);
   // A frame that its writer took up again is simply not finished.
   if (error != nullptr && error->kind() == Kind::changed) return;

@@ -28,10 +28,12 @@ void write_handover(int fd, const google::protobuf::MessageLite& message) {
   }
 }
 
-bool read_handover(int fd, google::protobuf::MessageLite& message, const std::stop_token& stop) {
+bool read_handover(int fd, google::protobuf::MessageLite& message, Deadline deadline,
+                   const std::stop_token& stop) {
   std::array<char, 4096> piece{};
   for (std::string text; text.size() < kMostBytes;) {
-    wait_for(pollfd{fd, POLLIN, 0}, kNever, stop);
+    if (!wait_for(pollfd{fd, POLLIN, 0}, deadline, stop))
+      fail(Kind::no_connection, "ssh did not log in again in time");
     const ssize_t count = read(fd, piece.data(), piece.size());
     if (count < 0 && errno == EAGAIN) continue;
     if (count <= 0) return false;

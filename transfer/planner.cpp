@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "media/mhl/history.h"
 
 namespace fw {
 namespace {
@@ -116,7 +117,7 @@ void Planner::plan(const pb::Offer& offer) {
   context_.observer.on_offered(offer);
   entries_planned_ += offer.entries_size();
   std::vector<Candidate> candidates = examine(offer, !context_.options.dry_run());
-  if (!context_.options.checksum()) consult_ledger(candidates);
+  consult_ledger(candidates);
   for (const Candidate& candidate : candidates) {
     const OfferedEntry& entry = *candidate.entry;
     try {
@@ -139,6 +140,7 @@ void Planner::consult_ledger(std::vector<Candidate>& candidates) {
   std::vector<Candidate*> asked;
   for (Candidate& candidate : candidates) {
     if (!candidate.existing || candidate.entry->type() != OfferedEntry::FILE) continue;
+    if (context_.options.checksum() && !candidate.entry->landed_before()) continue;
     questions.push_back({*candidate.existing, sixteen_bytes(candidate.entry->identity())});
     asked.push_back(&candidate);
   }
@@ -149,6 +151,8 @@ void Planner::consult_ledger(std::vector<Candidate>& candidates) {
 void Planner::require_replaceable(const Candidate& candidate, std::string_view difference) const {
   if (S_ISDIR(candidate.existing->mode))
     fail(Kind::conflict, "the destination has a folder of this name; move it away");
+  if (!context_.options.overwrite() && candidate.entry->name() == mhl::kChainName)
+    fail(Kind::conflict, "the destination has another ASC MHL history; give --mhl to extend it");
   if (!context_.options.overwrite())
     fail(Kind::conflict, "the destination has {}; --overwrite replaces it", difference);
   // It may be a file that this very job landed, under a name that the volume does not tell from this one.

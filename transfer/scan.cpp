@@ -54,6 +54,11 @@ class Scanner {
     const std::optional<FileState> state = tree_.root.state(source);
     if (state && !S_ISREG(state->mode) && !S_ISDIR(state->mode))
       fail(Kind::refused, "'{}' {}", source, kSpecialFile);
+    if (!state && errno == ENOENT && source.find_first_of("*?") != std::string::npos)
+      fail(Kind::refused,
+           "nothing is named '{}', and wildcards are not expanded; name the folder, or a pattern such as "
+           "a.%04d.exr",
+           source);
     if (!state || !tree_.root.allows(source, S_ISDIR(state->mode) ? R_OK | X_OK : R_OK)) {
       throw source_error(Kind::refused, fmt::format("cannot read the source '{}'", source));
     }
@@ -181,11 +186,11 @@ class Scanner {
   }
 
   void check_sendable(SourceEntry& entry) {
-    if (!is_plain_name(entry.name)) {
+    if (is_hidden_name(entry.name))
       fail(Kind::unsupported,
-           "the name is over {} bytes or is that of Framewire's unfinished work; rename or remove it",
-           kMostNameBytes);
-    }
+           "it is the unfinished work of a transfer into this folder; let that finish or resume it");
+    if (!is_plain_name(entry.name))
+      fail(Kind::unsupported, "the name is over {} bytes; rename it", kMostNameBytes);
     if (tree_.folders[entry.folder].remote.size() + 1 + entry.name.size() > kMostPathBytes) {
       fail(Kind::unsupported, "the path is over {} bytes; send a folder nearer to it", kMostPathBytes);
     }

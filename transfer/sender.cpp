@@ -163,10 +163,10 @@ class SendJob::Session {
       pb::Message message;
       pb::Offer& page = *message.mutable_offer();
       for (; next_fits() && static_cast<size_t>(page.entries_size()) < page_entries; ++next_) {
-        // Folders get their attributes at the end of a session, so every session names them.
-        if (job_->standings_[next_] == Standing::settled && !S_ISDIR(tree().entries[next_].state.mode))
-          continue;
+        const Standing standing = job_->standings_[next_];
+        if (standing == Standing::dropped) continue;
         add_entry(tree(), next_, first_id_, page);
+        page.mutable_entries()->rbegin()->set_landed_before(standing == Standing::arrived);
         unsettled_[first_id_ + next_].entry = next_;
         unsettled_bytes_ += payload_of(tree().entries[next_]);
       }
@@ -208,7 +208,8 @@ class SendJob::Session {
 
   void send(const std::shared_ptr<Outgoing>& file, Unsettled& entry) {
     entry.asked_for = true;
-    job_->standings_[entry.entry] = Standing::asked_for;
+    if (Standing& standing = job_->standings_[entry.entry]; standing == Standing::waiting)
+      standing = Standing::asked_for;
     if (file->size() == 0) {
       empty_files_.push_back(file);
     } else if (entry.receiver_has.empty() && !tree().entries[entry.entry].state.sparse()) {
@@ -239,7 +240,7 @@ class SendJob::Session {
     unsettled_bytes_ -= bytes;
     add_to(tally_, reply.verdict(), bytes);
     const Standing standing = job_->standings_[id];
-    if (standing == Standing::settled && reply.verdict() != Reply::FAILED) return;
+    if (standing == Standing::arrived && reply.verdict() != Reply::FAILED) return;
     if (!unsettled.asked_for) progress_.bytes_done += bytes;
 
     if (reply.verdict() == Reply::FAILED) {
@@ -294,13 +295,14 @@ void SendJob::run_batches(Conversation& conversation, LaneSet& lanes, SendProgre
 }
 
 void SendJob::record(uint32_t id, Outcome outcome, const Error* error) {
-  standings_[id] = Standing::settled;
-  if (const FileState& state = tree_.entries[id].state; S_ISREG(state.mode)) {
+  const bool arrived = outcome == Outcome::sent || outcome == Outcome::skipped;
+  const Standing before = std::exchange(standings_[id], arrived ? Standing::arrived : Standing::dropped);
+  if (const FileState& state = tree_.entries[id].state; S_ISREG(state.mode) && before != Standing::arrived) {
     ++progress_->files_done;
     progress_->bytes_settled += state.size;
   }
   any_failed_ |= outcome == Outcome::failed;
-  if (outcome == Outcome::sent || outcome == Outcome::skipped) examiner_.arrived(id);
+  if (arrived) examiner_.arrived(id);
   observer_.on_settled(id, outcome, error);
 }
 

@@ -1,4 +1,5 @@
-// The sending end of a job. A job outlives its sessions: each one offers what is not yet settled.
+// The sending end of a job. A job outlives its sessions: each one offers all that has not failed,
+// since the destination may not be as the last one left it.
 #pragma once
 
 #include "transfer/lane_thread.h"
@@ -48,7 +49,7 @@ class SendJob {
 
  private:
   class Session;
-  enum class Standing : uint8_t { waiting, asked_for, settled };
+  enum class Standing : uint8_t { waiting, asked_for, arrived, dropped };
 
   const SourceTree& tree_;
   Examiner& examiner_;

@@ -101,10 +101,10 @@ TlsSession shake_hands(Fd socket, int (*step)(SSL*), const void* keys, std::stri
 
 TlsSession connect_tls(Fd socket, const Key& key, const std::stop_token& stop) {
   const Offered offered{key, key.identity()};
-  return shake_hands(
-      std::move(socket), SSL_connect, &offered,
-      "the service does not hold this key; use the client.key that 'framewired init' made on that host",
-      stop);
+  return shake_hands(std::move(socket), SSL_connect, &offered,
+                     "the service does not hold this key; get one from that host or, if it was just added, "
+                     "reload the service",
+                     stop);
 }
 
 TlsSession accept_tls(Fd socket, const KeyFinder& find_key, const std::stop_token& stop) {

@@ -268,7 +268,7 @@ class Sealer {
 
   std::string manifest_name(const std::string& folder, size_t generation, int64_t now) const {
     constexpr size_t kRoomForLabel = 200;
-    std::string label = split_path(join_path(destination_.base(), folder)).second;
+    std::string label = split_path(destination_.whole_path(folder)).second;
     const bool usable = !label.empty() && label.size() <= kRoomForLabel && media::fits_in_xml(label) &&
                         label.find_first_of("\\\n") == std::string::npos;
     return fmt::format("{:04}_{}_{}.mhl", generation, usable ? label : "root",

@@ -50,7 +50,7 @@ void converse(Conversation& conversation, const std::string& lie, const std::str
 
 void serve(const std::string& lie, const std::string& outside) {
   pb::Invitation invitation;
-  read_handover(STDIN_FILENO, invitation, {});
+  read_handover(STDIN_FILENO, invitation, kNever, {});
   const Fd listener = listen_tcp(Address::resolve("127.0.0.1", 0).front());
   pb::Welcome welcome;
   welcome.set_port(Address::of_local(listener.get()).port());

@@ -212,6 +212,27 @@ def test_a_job_outlives_a_restart_of_the_service(site):
     site.assert_all_landed()
 
 
+def test_what_is_lost_while_the_service_is_away_is_sent_again(site):
+    site.write(frames(16, MIB))
+    job = site.start_send("shot", "--limit-rate", "10M")
+    wait_until(lambda: site.service.metric("framewire_files_total", outcome="landed") >= 3)
+    site.service.kill()
+    shutil.rmtree(site.destination)
+    site.service.start()
+    assert job.wait().expect(0).files == (16, 0, 0)
+    site.assert_all_landed()
+
+
+def test_a_get_into_a_folder_that_is_moved_midway_fails(site):
+    site.write({"shot/a": 8 * MIB})
+    site.send("shot").expect(0)
+    (site.near / "here").mkdir()
+    job = site.start_client("get", site.service.url("in/shot"), site.near / "here", "--limit-rate", "8M")
+    wait_until((site.near / "here/shot").exists)
+    (site.near / "here").rename(site.near / "there")
+    assert "was moved" in job.wait().expect(1).report["errors"][-1]["message"]
+
+
 def test_a_service_that_stays_away_is_given_up_on(site):
     site.write({"movie.mov": MOVIE_BYTES})
     job = start_and_hold_midway(site, "movie.mov", "--retry-for", 1, stall_ms=300)
