@@ -1,12 +1,13 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-framewire_layer(client browse.cpp
-  console.cpp dial.cpp inspect.cpp json.cpp problem_log.cpp remote.cpp report.cpp send.cpp send_report.cpp
-  summary.cpp survey.cpp verify.cpp)
-target_sources(fw_client PRIVATE arrivals.cpp fan_out.cpp far_end.cpp get.cpp job.cpp)
+framewire_layer(client
+  arrivals.cpp browse.cpp disk_trial.cpp doctor.cpp doctor_report.cpp fan_out.cpp get.cpp inspect.cpp job.cpp
+  probe.cpp probe_report.cpp send.cpp verify.cpp
+  connect/dial.cpp connect/far_end.cpp connect/rails.cpp connect/remote.cpp
+  output/console.cpp output/json.cpp output/problem_log.cpp output/report.cpp output/send_report.cpp
+  output/summary.cpp output/survey.cpp)
 target_link_libraries(fw_client PUBLIC fw_transfer PRIVATE nlohmann_json::nlohmann_json)
-target_sources(fw_client PRIVATE disk_trial.cpp doctor.cpp doctor_report.cpp probe.cpp probe_report.cpp rails.cpp)
 
 add_executable(framewire main.cpp)
 target_link_libraries(framewire PRIVATE fw_client CLI11::CLI11)

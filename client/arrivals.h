@@ -3,9 +3,9 @@
 
 #include <unordered_set>
 
-#include "client/summary.h"
-#include "transfer/examiner.h"
-#include "transfer/incoming.h"
+#include "client/output/summary.h"
+#include "transfer/receive/incoming.h"
+#include "transfer/send/examiner.h"
 
 namespace fw {
 

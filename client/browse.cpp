@@ -4,7 +4,7 @@
 #include <ctime>
 
 #include "base/text.h"
-#include "client/remote.h"
+#include "client/connect/remote.h"
 
 namespace fw {
 namespace {

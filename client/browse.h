@@ -3,7 +3,7 @@
 
 #include <stop_token>
 
-#include "client/problem_log.h"
+#include "client/output/problem_log.h"
 #include "media/frame_range.h"
 #include "media/sequence.h"
 #include "transfer/conversation.h"

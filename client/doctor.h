@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "base/error.h"
-#include "client/console.h"
 #include "client/disk_trial.h"
+#include "client/output/console.h"
 #include "transport/rdma/ports.h"
 
 namespace fw {

@@ -4,10 +4,10 @@
 
 #include "client/arrivals.h"
 #include "client/job.h"
-#include "client/report.h"
-#include "client/send_report.h"
-#include "transfer/own_folders.h"
-#include "transfer/receiver.h"
+#include "client/output/report.h"
+#include "client/output/send_report.h"
+#include "transfer/receive/own_folders.h"
+#include "transfer/receive/receiver.h"
 
 namespace fw {
 namespace {

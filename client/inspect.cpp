@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "client/report.h"
-#include "transfer/examiner.h"
+#include "client/output/report.h"
+#include "transfer/send/examiner.h"
 
 namespace fw {
 namespace {

@@ -1,8 +1,8 @@
 // framewire inspect.
 #pragma once
 
-#include "client/problem_log.h"
-#include "client/survey.h"
+#include "client/output/problem_log.h"
+#include "client/output/survey.h"
 
 namespace fw {
 

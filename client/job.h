@@ -1,7 +1,7 @@
 // What send and get share: the meaning of their options, and carrying a job through broken sessions.
 #pragma once
 
-#include "client/dial.h"
+#include "client/connect/dial.h"
 #include "client/send.h"
 
 namespace fw {

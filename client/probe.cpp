@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "client/dial.h"
-#include "client/race.h"
+#include "client/connect/dial.h"
+#include "client/connect/race.h"
 #include "transport/rdma/rdma.h"
 
 namespace fw {

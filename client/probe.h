@@ -1,7 +1,7 @@
 // framewire probe.
 #pragma once
 
-#include "client/summary.h"
+#include "client/output/summary.h"
 #include "transfer/probe.h"
 
 namespace fw {

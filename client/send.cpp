@@ -4,10 +4,10 @@
 
 #include "base/text.h"
 #include "client/job.h"
-#include "client/report.h"
-#include "client/send_report.h"
+#include "client/output/report.h"
+#include "client/output/send_report.h"
 #include "transfer/sealing.h"
-#include "transfer/sender.h"
+#include "transfer/send/sender.h"
 
 namespace fw {
 namespace {

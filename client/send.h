@@ -1,10 +1,10 @@
 // framewire send.
 #pragma once
 
-#include "client/summary.h"
-#include "transfer/convoy.h"
-#include "transfer/follower.h"
-#include "transfer/shard.h"
+#include "client/output/summary.h"
+#include "transfer/send/convoy.h"
+#include "transfer/send/follower.h"
+#include "transfer/send/shard.h"
 
 namespace fw {
 

@@ -1,7 +1,7 @@
 // framewire verify.
 #pragma once
 
-#include "client/problem_log.h"
+#include "client/output/problem_log.h"
 #include "media/mhl/verify.h"
 
 namespace fw {

@@ -5,9 +5,9 @@ pkg_check_modules(server_libraries REQUIRED IMPORTED_TARGET prometheus-cpp-core 
 find_library(civetweb civetweb REQUIRED)
 
 framewire_layer(server
-  account.cpp admission.cpp config.cpp doorway.cpp history.cpp hooks.cpp host_state.cpp init.cpp job.cpp keys.cpp
-  log.cpp metrics.cpp queries.cpp rights.cpp roster.cpp service.cpp session.cpp volume.cpp web.cpp)
-target_sources(fw_server PRIVATE one_job.cpp pull.cpp)
+  account.cpp admission.cpp config.cpp doorway.cpp history.cpp hooks.cpp host_state.cpp init.cpp job.cpp
+  keys.cpp log.cpp metrics.cpp one_job.cpp pull.cpp queries.cpp rights.cpp roster.cpp service.cpp session.cpp
+  volume.cpp web.cpp)
 target_link_libraries(fw_server
   PUBLIC fw_transfer
   PRIVATE spdlog::spdlog tomlplusplus::tomlplusplus PkgConfig::server_libraries ${civetweb})

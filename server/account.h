@@ -4,7 +4,7 @@
 
 #include "server/history.h"
 #include "server/metrics.h"
-#include "transfer/incoming.h"
+#include "transfer/receive/incoming.h"
 
 namespace fw {
 

@@ -5,7 +5,7 @@
 #include "server/pull.h"
 #include "server/volume.h"
 #include "transfer/probe.h"
-#include "transfer/receiver.h"
+#include "transfer/receive/receiver.h"
 
 namespace fw {
 namespace {

@@ -10,7 +10,7 @@
 #include "server/session.h"
 #include "server/volume.h"
 #include "transfer/handover.h"
-#include "transfer/own_folders.h"
+#include "transfer/receive/own_folders.h"
 
 namespace fw {
 namespace {

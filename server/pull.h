@@ -2,7 +2,7 @@
 #pragma once
 
 #include "server/account.h"
-#include "transfer/sender.h"
+#include "transfer/send/sender.h"
 
 namespace fw {
 

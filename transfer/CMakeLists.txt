@@ -12,12 +12,13 @@ add_custom_target(fw_messages DEPENDS ${generated}/transfer/messages.pb.h)
 
 framewire_layer(transfer
   ${generated}/transfer/messages.pb.cc
-  committer.cpp conversation.cpp examiner.cpp incoming.cpp lane_thread.cpp outgoing.cpp parcel.cpp planner.cpp
-  receive_lane.cpp receiver.cpp scan.cpp sealing.cpp send_lane.cpp sender.cpp source_histories.cpp
-  convoy.cpp follower.cpp handover.cpp job_record.cpp own_folders.cpp pace.cpp stalls.cpp)
+  conversation.cpp handover.cpp job_record.cpp lane_thread.cpp pace.cpp parcel.cpp probe.cpp probe_lane.cpp
+  sealing.cpp stalls.cpp
+  receive/committer.cpp receive/incoming.cpp receive/own_folders.cpp receive/planner.cpp
+  receive/receive_lane.cpp receive/receiver.cpp
+  send/convoy.cpp send/examiner.cpp send/follower.cpp send/outgoing.cpp send/scan.cpp send/send_lane.cpp
+  send/sender.cpp send/shard.cpp send/source_histories.cpp)
 add_dependencies(fw_transfer fw_messages)
-target_sources(fw_transfer PRIVATE probe.cpp probe_lane.cpp)
-target_sources(fw_transfer PRIVATE shard.cpp)
 target_include_directories(fw_transfer SYSTEM PUBLIC ${generated})
 target_link_libraries(fw_transfer PUBLIC fw_media fw_transport protobuf::libprotobuf-lite)
 target_link_libraries(fw_transfer PRIVATE nlohmann_json::nlohmann_json)

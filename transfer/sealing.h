@@ -3,7 +3,7 @@
 #pragma once
 
 #include "transfer/conversation.h"
-#include "transfer/examiner.h"
+#include "transfer/send/examiner.h"
 
 namespace fw {
 

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "input.h"
-#include "transfer/planner.h"
+#include "transfer/receive/planner.h"
 
 namespace fw {
 namespace {

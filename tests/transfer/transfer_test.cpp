@@ -7,7 +7,7 @@
 #include <random>
 
 #include "transfer/parcel.h"
-#include "transfer/planner.h"
+#include "transfer/receive/planner.h"
 #include "transport/ring.h"
 
 namespace fw {
