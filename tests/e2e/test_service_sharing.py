@@ -16,8 +16,12 @@ from tests.sim.preload import source_on_disk
 @on_lanes("tcp", "sim")
 def test_a_crowd_lands_whole_inside_the_memory_budget(site):
     site.write(frames(4, MIB + 1))
-    configure(site, 'memory = "32M"\nlimit_rate = "80M"')
+    configure(site, 'memory = "32M"\nlimit_rate = "40M"')
+    site.service.process.signal(signal.SIGSTOP)  # So that they come at once, however slowly they start.
     jobs = [site.start_send("shot", to=str(number)) for number in range(24)]
+    port = f"dport = :{site.service.port}"
+    wait_until(lambda: len(site.sender.run("ss", "-Htn", "state", "established", port).stdout.splitlines()) == 24)
+    site.service.process.signal(signal.SIGCONT)
     memory = []
     while not all(job.process.poll() for job in jobs):
         memory.append(site.service.metric("framewire_memory_bytes"))
