@@ -50,7 +50,9 @@ class Machine(RemoteHost):
         with self.attach() as serial, open(self._console, "ab") as console:
             command: list[str | Path] = [
                 "qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
-                "-accel", "tcg", "-cpu", "max", "-m", str(self._memory_mib),
+                # With room for only one processor, QEMU 7.2 leaves out memory barriers, and a virtio queue can
+                # then miss a notification and stop for good.
+                "-accel", "tcg,thread=multi", "-smp", "1,maxcpus=2", "-cpu", "max", "-m", str(self._memory_mib),
                 "-kernel", boot / "vmlinuz", "-initrd", boot / "initrd",
                 "-append", f'console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests PYTHONPATH="{REPOSITORY}"',
                 "-virtfs", "local,path=/,mount_tag=root,security_model=none,readonly=on,multidevs=remap",
