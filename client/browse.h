@@ -4,8 +4,8 @@
 #include <stop_token>
 
 #include "client/output/problem_log.h"
-#include "media/frame_range.h"
-#include "media/sequence.h"
+#include "media/names/frame_range.h"
+#include "media/names/sequence.h"
 #include "transfer/conversation.h"
 
 namespace fw {

@@ -5,14 +5,14 @@
 #include "base/signals.h"
 #include "base/units.h"
 #include "client/browse.h"
-#include "client/doctor.h"
-#include "client/fan_out.h"
-#include "client/get.h"
+#include "client/copy/fan_out.h"
+#include "client/copy/get.h"
+#include "client/copy/send.h"
+#include "client/diagnose/doctor.h"
+#include "client/diagnose/probe.h"
 #include "client/inspect.h"
-#include "client/probe.h"
-#include "client/send.h"
 #include "client/verify.h"
-#include "media/file_list.h"
+#include "media/names/file_list.h"
 
 namespace fw {
 namespace {

@@ -3,9 +3,13 @@ pkg_check_modules(media_libraries REQUIRED IMPORTED_TARGET expat libxxhash)
 pkg_check_modules(openimageio REQUIRED IMPORTED_TARGET OpenImageIO)
 
 framewire_layer(media
-  dpx.cpp exr.cpp file_list.cpp frame_check.cpp frame_range.cpp frame_reader.cpp ignore.cpp image_helper.cpp
-  markup.cpp pattern.cpp review.cpp selection.cpp sequence.cpp tiff.cpp timecode.cpp
-  mhl/hash.cpp mhl/history.cpp mhl/manifest_reader.cpp mhl/manifest_writer.cpp mhl/seal.cpp mhl/verify.cpp)
+  markup.cpp
+  frames/dpx.cpp frames/exr.cpp frames/frame_check.cpp frames/frame_reader.cpp frames/review.cpp
+  frames/tiff.cpp frames/timecode.cpp
+  helper/image_helper.cpp
+  mhl/hash.cpp mhl/history.cpp mhl/manifest_reader.cpp mhl/manifest_writer.cpp mhl/seal.cpp mhl/verify.cpp
+  names/file_list.cpp names/frame_range.cpp names/ignore.cpp names/pattern.cpp names/selection.cpp
+  names/sequence.cpp)
 target_link_libraries(fw_media PUBLIC fw_storage PRIVATE PkgConfig::media_libraries OpenSSL::Crypto)
 
 # The only target that links OpenImageIO. The client looks for it in its own folder.

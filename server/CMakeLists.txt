@@ -5,9 +5,12 @@ pkg_check_modules(server_libraries REQUIRED IMPORTED_TARGET prometheus-cpp-core 
 find_library(civetweb civetweb REQUIRED)
 
 framewire_layer(server
-  account.cpp admission.cpp config.cpp doorway.cpp history.cpp hooks.cpp host_state.cpp init.cpp job.cpp
-  keys.cpp log.cpp metrics.cpp one_job.cpp pull.cpp queries.cpp rights.cpp roster.cpp service.cpp session.cpp
-  volume.cpp web.cpp)
+  history.cpp log.cpp one_job.cpp service.cpp
+  access/admission.cpp access/doorway.cpp access/rights.cpp
+  monitor/account.cpp monitor/host_state.cpp monitor/metrics.cpp monitor/web.cpp
+  session/hooks.cpp session/job.cpp session/pull.cpp session/queries.cpp session/roster.cpp
+  session/session.cpp
+  settings/config.cpp settings/init.cpp settings/keys.cpp settings/volume.cpp)
 target_link_libraries(fw_server
   PUBLIC fw_transfer
   PRIVATE spdlog::spdlog tomlplusplus::tomlplusplus PkgConfig::server_libraries ${civetweb})

@@ -2,11 +2,11 @@
 #include <CLI/CLI.hpp>
 
 #include "base/text.h"
-#include "server/init.h"
-#include "server/keys.h"
 #include "server/one_job.h"
 #include "server/service.h"
-#include "server/volume.h"
+#include "server/settings/init.h"
+#include "server/settings/keys.h"
+#include "server/settings/volume.h"
 
 namespace fw {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "base/signals.h"
 #include "server/log.h"
-#include "server/session.h"
-#include "server/volume.h"
+#include "server/session/session.h"
+#include "server/settings/volume.h"
 #include "transfer/handover.h"
 #include "transfer/receive/own_folders.h"
 

@@ -9,8 +9,8 @@
 #include "base/signals.h"
 #include "base/text.h"
 #include "server/log.h"
-#include "server/session.h"
-#include "server/web.h"
+#include "server/monitor/web.h"
+#include "server/session/session.h"
 
 namespace fw {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "client/browse.h"
-#include "client/fan_out.h"
+#include "client/copy/fan_out.h"
 #include "client/inspect.h"
 #include "client/output/summary.h"
 #include "client/verify.h"

@@ -1,8 +1,8 @@
 // What is known of each sequence and still, gathered for inspect and for reports.
 #pragma once
 
-#include "media/image_helper.h"
-#include "media/review.h"
+#include "media/frames/review.h"
+#include "media/helper/image_helper.h"
 #include "transfer/send/scan.h"
 
 namespace fw {

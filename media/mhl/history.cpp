@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "media/sequence.h"
+#include "media/names/sequence.h"
 #include "storage/destination.h"
 
 namespace fw::mhl {

@@ -7,8 +7,8 @@
 
 #include "base/error.h"
 #include "base/fd.h"
-#include "media/ignore.h"
 #include "media/mhl/manifest.h"
+#include "media/names/ignore.h"
 #include "storage/destination.h"
 
 namespace fw::mhl {

@@ -1,9 +1,9 @@
 // The parsers of what users bring: frame headers, manifests, patterns, ranges and ignore rules. It takes
 // them as they are saved, so real files serve as seeds.
 #include "input.h"
-#include "media/frame_check.h"
+#include "media/frames/frame_check.h"
 #include "media/mhl/manifest.h"
-#include "media/selection.h"
+#include "media/names/selection.h"
 #include "storage/destination.h"
 
 namespace fw {

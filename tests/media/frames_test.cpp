@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "media/image_helper.h"
+#include "media/frames/review.h"
+#include "media/helper/image_helper.h"
 #include "media/mhl/history.h"
-#include "media/review.h"
 
 namespace fw::media {
 namespace {

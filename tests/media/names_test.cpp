@@ -7,8 +7,8 @@
 #include <set>
 
 #include "base/error.h"
-#include "media/pattern.h"
-#include "media/selection.h"
+#include "media/names/pattern.h"
+#include "media/names/selection.h"
 
 namespace fw::media {
 namespace {

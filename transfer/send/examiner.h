@@ -4,7 +4,7 @@
 
 #include <mutex>
 
-#include "media/frame_check.h"
+#include "media/frames/frame_check.h"
 #include "media/mhl/seal.h"
 #include "transfer/send/scan.h"
 #include "transfer/send/source_histories.h"

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "media/pattern.h"
+#include "media/names/pattern.h"
 #include "storage/destination.h"
 
 namespace fw {

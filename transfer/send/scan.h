@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/error.h"
-#include "media/selection.h"
+#include "media/names/selection.h"
 #include "storage/source_root.h"
 
 namespace fw {

@@ -1,0 +1,69 @@
+#include "client/copy/fan_out.h"
+
+#include "base/text.h"
+
+namespace fw {
+namespace {
+
+std::vector<SendOptions> options_for_each(const SendOptions& options) {
+  if (!options.also_keys.empty() && options.also_keys.size() != options.also.size()) {
+    fail(Kind::usage,
+         "give one --also-key for each --also, in the same order, or none to use one key for all");
+  }
+  std::vector<SendOptions> each{options};
+  each[0].scan.read_by_several = true;
+  for (size_t index = 0; index < options.also.size(); ++index) {
+    SendOptions& next = each.emplace_back(SendOptions(each[0]));
+    next.destination = options.also[index];
+    if (!options.also_keys.empty()) next.key_file = options.also_keys[index];
+    next.report_file.clear();
+  }
+  return each;
+}
+
+}  // namespace
+
+void fan_out(const SendOptions& options, Console& console, FanOutSummary& summary,
+             const std::stop_token& stop) {
+  const std::vector<SendOptions> each = options_for_each(options);
+  // Each job watches a sequence that is still being written for itself.
+  const std::optional<SourceTree> tree =
+      options.follow.enabled ? std::nullopt : std::optional(scan_sources(each[0], stop));
+  Convoy convoy(each.size());
+  std::vector<std::jthread> jobs;
+  for (size_t place = 0; place < each.size(); ++place) {
+    FanOutSummary::Branch& branch = summary.branches.emplace_back(console, each[place].destination);
+    jobs.emplace_back([&, place] {
+      try {
+        const Company company{tree ? &*tree : nullptr, tree ? &convoy : nullptr, place};
+        send(each[place], branch.console, branch.summary, stop, company);
+      } catch (const std::exception& exception) {
+        branch.summary.end_with(as_error(exception));
+      }
+      convoy.leave(place);
+    });
+  }
+}
+
+int FanOutSummary::exit_status() const {
+  if (was_ended()) return ProblemLog::exit_status();
+  std::set<int> statuses;
+  for (const Branch& branch : branches) statuses.insert(branch.summary.exit_status());
+  const int highest = *statuses.rbegin();
+  return statuses.size() == 1 || highest == fw::exit_status(Kind::interrupted) ? highest : 1;
+}
+
+std::string FanOutSummary::text() const {
+  std::string text;
+  size_t whole = 0;
+  for (const Branch& branch : branches) {
+    const std::string own = branch.summary.text();
+    text += fmt::format("{}\n{}\n", printable(branch.destination), own.empty() ? "Nothing was sent.\n" : own);
+    whole += branch.summary.errors().empty() ? 1 : 0;
+  }
+  if (whole == branches.size()) return text;
+  return text +
+         fmt::format("NOT COMPLETE at {} of {} destinations.\n", branches.size() - whole, branches.size());
+}
+
+}  // namespace fw

@@ -1,0 +1,108 @@
+#include "server/settings/keys.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <fstream>
+
+#include "base/text.h"
+#include "server/settings/init.h"
+
+namespace fw {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kReloadAdvice = "reloads: systemctl reload framewired, or SIGHUP";
+
+// The settings, for one editor at a time: two at once could bring a removed key back.
+class KeyEditor {
+ public:
+  explicit KeyEditor(const fs::path& config_file)
+      : folder_(open(fs::absolute(config_file).parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
+    flock(folder_.get(), LOCK_EX);
+    config = Config::load(config_file);
+  }
+
+  void save() const {
+    const fs::path file = fs::canonical(config.folder / kKeysFile);
+    const fs::path fresh = file.native() + ".new";
+    struct stat before {};
+    check(stat(file.c_str(), &before), Kind::write_failed, "cannot look at " + file.native());
+    fs::remove(fresh);
+    const Fd written = write_new(fresh, config.keys_text(), 0600);
+    // Root edits it, and the service's own user must still be able to read it.
+    check(fchown(written.get(), before.st_uid, before.st_gid), Kind::write_failed,
+          "cannot keep the owner of " + file.native());
+    fchmod(written.get(), before.st_mode & (S_IRWXU | S_IRWXG));
+    fs::rename(fresh, file);
+    check(fsync(folder_.get()), Kind::write_failed, "cannot flush " + config.folder.native());
+  }
+
+  fs::path file_of(const std::string& name) const { return config.folder / (name + ".key"); }
+
+  Config config;
+
+ private:
+  const Fd folder_;
+};
+
+std::string listed(const std::set<std::string>& volumes) {
+  return volumes.empty() ? "-" : fmt::to_string(fmt::join(volumes, ","));
+}
+
+}  // namespace
+
+std::string add_key(const fs::path& config_file, const std::string& name, NamedKey rights) {
+  KeyEditor editor(config_file);
+  Config& config = editor.config;
+  if (rights.read.empty() && rights.write.empty())
+    fail(Kind::usage, "give the key some right, with --read VOLUME or --write VOLUME");
+  for (const auto* volumes : {&rights.read, &rights.write}) {
+    for (const std::string& volume : *volumes) {
+      if (!config.volumes.contains(volume))
+        fail(Kind::usage, "there is no volume '{}' in {}", volume, config_file.native());
+    }
+  }
+  rights.key = Key::generate();
+  if (!config.keys.emplace(name, rights).second)
+    fail(Kind::refused, "there is a key '{}' already; remove it first, or choose another name", name);
+  config.validate();
+  write_new(editor.file_of(name), rights.key.text() + "\n", 0600);
+  editor.save();
+  return fmt::format(
+      "Copy {} to ~/.config/framewire/client.key on its holder's host, and keep it private.\nIt works once "
+      "the "
+      "service {}.\n",
+      printable(editor.file_of(name).native()), kReloadAdvice);
+}
+
+std::string remove_key(const fs::path& config_file, const std::string& name) {
+  KeyEditor editor(config_file);
+  const auto removed = editor.config.keys.extract(name);
+  if (!removed) fail(Kind::refused, "there is no key '{}'; 'framewired key list' names them", name);
+  editor.save();
+  std::string text;
+  std::getline(std::ifstream(editor.file_of(name)), text);
+  if (text == removed.mapped().key.text()) fs::remove(editor.file_of(name));
+  return fmt::format("Removed '{}'. It still works, and keeps its jobs, until the service {}.\n", name,
+                     kReloadAdvice);
+}
+
+std::string list_keys(const fs::path& config_file) {
+  const Config config = Config::load(config_file);
+  std::vector<std::array<std::string, 3>> rows{{"KEY", "READ", "WRITE"}};
+  for (const auto& [name, key] : config.keys) rows.push_back({name, listed(key.read), listed(key.write)});
+  std::array<size_t, 2> widths{};
+  for (const auto& row : rows)
+    widths = {std::max(widths[0], row[0].size()), std::max(widths[1], row[1].size())};
+  std::string text;
+  for (const auto& row : rows)
+    text += printable(fmt::format("{:{}}  {:{}}  {}", row[0], widths[0], row[1], widths[1], row[2])) + '\n';
+  return text;
+}
+
+}  // namespace fw
