@@ -33,4 +33,8 @@ SignalWatcher::~SignalWatcher() {
   ending_.raise();
 }
 
+void throw_if_interrupted(const std::stop_token& stop) {
+  if (stop.stop_requested()) fail(Kind::interrupted, "interrupted");
+}
+
 }  // namespace fw

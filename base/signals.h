@@ -22,4 +22,7 @@ class SignalWatcher {
   std::jthread thread_;
 };
 
+// For long work, between its steps.
+void throw_if_interrupted(const std::stop_token& stop);
+
 }  // namespace fw

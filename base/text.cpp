@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <ctime>
 
 namespace fw {
 namespace {
@@ -65,6 +66,41 @@ std::string format_duration(double seconds) {
 
 std::string count_of(uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string format_utc(int64_t seconds, const char* format) {
+  // The years 1000 to 9999, which have four digits.
+  const time_t time = std::clamp<int64_t>(seconds, -30'610'224'000, 253'402'300'799);
+  tm parts{};
+  std::array<char, 64> text{};
+  return {text.data(), strftime(text.data(), text.size(), format, gmtime_r(&time, &parts))};
+}
+
+std::string format_table(std::vector<std::vector<std::string>> rows) {
+  std::vector<size_t> widths(rows.at(0).size());
+  for (std::vector<std::string>& row : rows) {
+    for (size_t column = 0; column < widths.size(); ++column) {
+      row.at(column) = printable(row.at(column));
+      widths[column] = std::max(widths[column], row[column].size());
+    }
+  }
+  std::string text;
+  for (const std::vector<std::string>& row : rows) {
+    for (size_t column = 0; column + 1 < widths.size(); ++column)
+      text += fmt::format("{:{}}  ", row[column], widths[column]);
+    text += row.back() + '\n';
+  }
+  return text;
+}
+
+std::vector<std::string> split(std::string_view text, std::string_view separators) {
+  std::vector<std::string> parts;
+  for (size_t begin = 0; (begin = text.find_first_not_of(separators, begin)) != std::string_view::npos;) {
+    const size_t end = std::min(text.find_first_of(separators, begin), text.size());
+    parts.emplace_back(text.substr(begin, end - begin));
+    begin = end;
+  }
+  return parts;
 }
 
 }  // namespace fw

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace fw {
 
@@ -22,5 +23,14 @@ std::string format_duration(double seconds);
 
 // "1 file", "2 files".
 std::string count_of(uint64_t count, std::string_view noun);
+
+// In a format of strftime's.
+std::string format_utc(int64_t seconds, const char* format);
+
+// Rows of equal length, as lines with their columns aligned. Cells may hold any bytes.
+std::string format_table(std::vector<std::vector<std::string>> rows);
+
+// The parts between separators, less the empty ones.
+std::vector<std::string> split(std::string_view text, std::string_view separators);
 
 }  // namespace fw

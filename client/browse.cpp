@@ -104,8 +104,7 @@ std::string Listing::text() const {
 
 std::string JobList::text() const {
   if (jobs.empty()) return was_ended() ? "" : "No jobs.\n";
-  using Row = std::array<std::string, 10>;
-  std::vector<Row> rows{
+  std::vector<std::vector<std::string>> rows{
       {"JOB", "STARTED", "STATE", "KEY", "HOST", "FILES", "BYTES", "RATE", "BOTTLENECK", "FOLDER"}};
   for (const pb::JobRecord& job : jobs) {
     // A later session can find again what an earlier one landed.
@@ -117,27 +116,15 @@ std::string JobList::text() const {
                             : job.has_playable_through()
                                 ? fmt::format("  (playable through frame {})", job.playable_through())
                                 : "";
-    Row& row = rows.emplace_back(Row{
-        job.id().substr(0, 8), local_time(job.started()), job.state(), job.key(), job.peer(),
-        part_of(std::to_string(files), std::to_string(job.total_files()), partial),
-        part_of(format_bytes(job.bytes()), format_bytes(job.total_bytes()), partial),
-        job.seconds() > 0 ? format_bytes(job.bytes() / job.seconds()) + "/s" : "-",
-        job.bottleneck().empty() ? "-" : job.bottleneck(),
-        fmt::format("{} {}/{}{}", job.direction() == "in" ? "to" : "from", job.volume(), job.folder(), why)});
-    for (std::string& cell : row) cell = printable(cell);
+    rows.push_back({job.id().substr(0, 8), local_time(job.started()), job.state(), job.key(), job.peer(),
+                    part_of(std::to_string(files), std::to_string(job.total_files()), partial),
+                    part_of(format_bytes(job.bytes()), format_bytes(job.total_bytes()), partial),
+                    job.seconds() > 0 ? format_bytes(job.bytes() / job.seconds()) + "/s" : "-",
+                    job.bottleneck().empty() ? "-" : job.bottleneck(),
+                    fmt::format("{} {}/{}{}", job.direction() == "in" ? "to" : "from", job.volume(),
+                                job.folder(), why)});
   }
-  std::array<size_t, std::tuple_size_v<Row>> widths{};
-  for (const Row& row : rows) {
-    for (size_t column = 0; column < row.size(); ++column)
-      widths.at(column) = std::max(widths.at(column), row.at(column).size());
-  }
-  std::string text;
-  for (const Row& row : rows) {
-    for (size_t column = 0; column + 1 < row.size(); ++column)
-      text += fmt::format("{:{}}  ", row.at(column), widths.at(column));
-    text += row.back() + '\n';
-  }
-  return text;
+  return format_table(std::move(rows));
 }
 
 }  // namespace fw

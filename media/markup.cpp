@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
-#include <ctime>
 
 #include "base/text.h"
 
@@ -47,14 +45,6 @@ bool fits_in_xml(std::string_view text) {
          std::none_of(text.begin(), text.end(), is_forbidden) &&
          text.find("\xef\xbf\xbe") == std::string_view::npos &&
          text.find("\xef\xbf\xbf") == std::string_view::npos;
-}
-
-std::string format_utc(int64_t seconds, const char* format) {
-  // The years 1000 to 9999, which have four digits.
-  const time_t time = std::clamp<int64_t>(seconds, -30'610'224'000, 253'402'300'799);
-  tm parts{};
-  std::array<char, 64> text{};
-  return {text.data(), strftime(text.data(), text.size(), format, gmtime_r(&time, &parts))};
 }
 
 }  // namespace fw::media

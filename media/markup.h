@@ -12,7 +12,4 @@ std::string escape_markup(std::string_view text);
 // XML has no way to write bytes that are not UTF-8, nor most control characters.
 bool fits_in_xml(std::string_view text);
 
-// "2024-05-01T09:30:00Z", or as another strftime format has it.
-std::string format_utc(int64_t seconds, const char* format = "%FT%TZ");
-
 }  // namespace fw::media

@@ -1,13 +1,8 @@
 #include "client/connect/far_end.h"
 
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/wait.h>
-#include <unistd.h>
 #include <wordexp.h>
 
-#include <algorithm>
-#include <array>
 #include <csignal>
 #include <thread>
 
@@ -34,13 +29,6 @@ std::vector<std::string> words_of(const std::string& command) {
   if (!split || found.we_wordc == 0)
     fail(Kind::usage, "--ssh takes a program and its arguments, such as 'ssh -p 2222', not '{}'", command);
   return {found.we_wordv, found.we_wordv + found.we_wordc};
-}
-
-// The end to read, and the end to write.
-std::pair<Fd, Fd> make_pipe() {
-  std::array<int, 2> ends{};
-  check(pipe2(ends.data(), O_CLOEXEC), Kind::internal, "pipe");
-  return {Fd(ends[0]), Fd(ends[1])};
 }
 
 // A name may be only an alias in ssh's settings.
@@ -89,35 +77,16 @@ const Remote& FarEnd::reach(const pb::Request& request, const std::stop_token& s
 void FarEnd::spawn() {
   std::vector<std::string> words = words_of(options_.command);
   words.insert(words.end(), {named_.login, options_.program + " one-job"});
-  std::vector<char*> arguments(words.size() + 1);
-  std::transform(words.begin(), words.end(), arguments.begin(),
-                 [](std::string& word) { return word.data(); });
   Fd its_input;
   Fd its_output;
   std::tie(its_input, input_) = make_pipe();
   std::tie(output_, its_output) = make_pipe();
   set_nonblocking(output_.get());
-
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  const Handle<posix_spawn_file_actions_t, posix_spawn_file_actions_destroy> actions_owner(&actions);
-  posix_spawn_file_actions_adddup2(&actions, its_input.get(), STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, its_output.get(), STDOUT_FILENO);
-  // This program blocks the signals that must still end ssh.
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  const Handle<posix_spawnattr_t, posix_spawnattr_destroy> attributes_owner(&attributes);
-  sigset_t none;
-  sigemptyset(&none);
-  posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-  pid_t started = 0;
-  if (const int error =
-          posix_spawnp(&started, arguments[0], &actions, &attributes, arguments.data(), environ)) {
-    fail(Kind::no_connection, "{}; install ssh, or name another program with --ssh",
-         system_error(Kind::no_connection, "cannot run " + words[0], error).what());
+  try {
+    ssh_.emplace(std::move(words), Child::Setup{its_input.get(), its_output.get(), false});
+  } catch (const Error& error) {
+    fail(Kind::no_connection, "{}; install ssh, or name another program with --ssh", error.what());
   }
-  ssh_ = started;
 }
 
 void FarEnd::explain_silence() {
@@ -158,13 +127,13 @@ std::string FarEnd::find_host(const pb::Welcome& welcome, const std::stop_token&
 int FarEnd::hang_up() {
   service_.reset();
   input_ = {};
-  if (ssh_ == 0) return 0;
-  int status = 0;
-  for (const Deadline limit = Clock::now() + kPartingTime; waitpid(ssh_, &status, WNOHANG) == 0;) {
-    if (Clock::now() >= limit) kill(ssh_, Clock::now() < limit + kPartingTime ? SIGTERM : SIGKILL);
+  if (!ssh_) return 0;
+  for (const Deadline limit = Clock::now() + kPartingTime; !ssh_->status();) {
+    if (Clock::now() >= limit) ssh_->signal(Clock::now() < limit + kPartingTime ? SIGTERM : SIGKILL);
     std::this_thread::sleep_for(kPartingInterval);
   }
-  ssh_ = 0;
+  const int status = ssh_->status().value_or(0);
+  ssh_.reset();
   return WIFEXITED(status) ? WEXITSTATUS(status) : kSshFailed;
 }
 

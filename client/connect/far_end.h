@@ -3,6 +3,7 @@
 
 #include <stop_token>
 
+#include "base/child.h"
 #include "client/connect/remote.h"
 #include "client/connect/routing.h"
 #include "transfer/messages.pb.h"
@@ -29,7 +30,7 @@ class FarEnd {
   const Remote named_;
   const Key key_;
   const SshOptions options_;
-  pid_t ssh_ = 0;
+  std::optional<Child> ssh_;
   Fd input_;
   Fd output_;
   std::optional<Remote> service_;

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/signals.h"
 
 namespace fw {
 
@@ -83,7 +84,7 @@ class Race {
     shared_->changed.wait_until(lock, stop_, deadline, [&] {
       return shared_->running == 0 || (one_is_enough && shared_->has_winner);
     });
-    if (stop_.stop_requested()) fail(Kind::interrupted, "interrupted");
+    throw_if_interrupted(stop_);
     return shared_->has_winner;
   }
 

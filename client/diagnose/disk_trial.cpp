@@ -5,6 +5,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/signals.h"
 #include "storage/disk_queue.h"
 #include "storage/folder.h"
 #include "transport/key.h"
@@ -42,7 +43,7 @@ uint64_t stream(int file, bool writing, uint64_t bytes, const Slots& slots, cons
   };
   for (uint32_t slot = 0; slot < slots.count(); ++slot) start(slot);
   while (flying > 0) {
-    if (stop.stop_requested()) fail(Kind::interrupted, "interrupted");
+    throw_if_interrupted(stop);
     const std::vector<DiskRequest> ended = queue->progress();
     if (ended.empty()) wait_for(queue->watch(), kNever, stop);
     for (const DiskRequest& request : ended) {

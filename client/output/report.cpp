@@ -9,9 +9,9 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "base/write.h"
 #include "client/output/report_style.h"
 #include "media/markup.h"
-#include "storage/disk_queue.h"
 
 namespace fw {
 namespace {
@@ -92,7 +92,7 @@ class Page {
         "<title>{0}</title><style>{1}</style></head><body>\n<h1>{0}</h1><p class=faint>{2}{3}</p>\n"
         "<section><p class=\"verdict {4}\">{5}</p>\n",
         report_.title, kReportStyle, report_.subject.empty() ? "" : html(report_.subject) + " &middot; ",
-        media::format_utc(time(nullptr), "%F %R UTC"), kMoods.at(static_cast<size_t>(report_.mood)),
+        format_utc(time(nullptr), "%F %R UTC"), kMoods.at(static_cast<size_t>(report_.mood)),
         html(report_.verdict));
     ReportPage::Rows figures{{"Files", std::to_string(tree_.files)},
                              {"Size", format_bytes(static_cast<double>(tree_.bytes))}};
@@ -262,14 +262,11 @@ void write_report(const std::string& path, const ReportPage& report, const Surve
                   const Examiner& examiner, media::ImageHelpers& helpers, const std::stop_token& stop) {
   Page page(report, clips, examiner);
   page.illustrate(helpers, stop);
-  std::string text = page.text();
+  const std::string text = page.text();
   const std::string what = fmt::format("cannot write the report '{}'", path);
   const Fd file(
       check(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666), Kind::write_failed, what));
-  if (const int error =
-          DiskRequest::write(file.get(), {reinterpret_cast<uint8_t*>(text.data()), text.size()}, 0).run()) {
-    throw system_error(Kind::write_failed, what, error);
-  }
+  write_all(file.get(), text, what);
 }
 
 }  // namespace fw

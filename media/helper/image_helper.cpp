@@ -1,16 +1,13 @@
 #include "media/helper/image_helper.h"
 
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <array>
-#include <csignal>
 #include <filesystem>
 
+#include "base/child.h"
 #include "base/error.h"
+#include "base/signals.h"
 #include "base/text.h"
 
 namespace fw::media {
@@ -41,30 +38,14 @@ Picture parse_reply(std::string_view packet) {
 
 class ImageHelpers::Process {
  public:
-  explicit Process(std::string program) {
+  explicit Process(const std::string& program) {
     std::array<int, 2> ends{};
     check(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()), Kind::unsupported,
           "socketpair");
     socket_ = Fd(ends[0]);
     const Fd theirs(ends[1]);
-
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);
     // Decoders print what they please.
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-    std::array<char*, 2> arguments{program.data(), nullptr};
-    const int error = posix_spawn(&pid_, program.c_str(), &actions, nullptr, arguments.data(), environ);
-    posix_spawn_file_actions_destroy(&actions);
-    if (error != 0) throw system_error(Kind::unsupported, "cannot start " + program, error);
-  }
-  Process(const Process&) = delete;
-  Process& operator=(const Process&) = delete;
-
-  ~Process() {
-    kill(pid_, SIGKILL);
-    waitpid(pid_, nullptr, 0);
+    child_.emplace(std::vector{program}, Child::Setup{theirs.get(), Child::kNowhere, true});
   }
 
   Picture ask(const std::string& request, Clock::duration time_limit, const std::stop_token& stop) {
@@ -85,7 +66,7 @@ class ImageHelpers::Process {
 
  private:
   Fd socket_;
-  pid_t pid_ = 0;
+  std::optional<Child> child_;
 };
 
 ImageHelpers::ImageHelpers(std::stop_token stop, std::string program, Clock::duration time_limit)
@@ -113,7 +94,7 @@ Picture ImageHelpers::ask(Task task, const std::string& path) {
     idle_.push_back(std::move(process));
     return picture;
   } catch (const Error& error) {
-    if (stop_.stop_requested()) fail(Kind::interrupted, "interrupted");
+    throw_if_interrupted(stop_);
     return {.outcome = Outcome::lost, .message = error.what()};
   }
 }

@@ -1,8 +1,6 @@
 // The client's side of the OpenImageIO helper, which is installed beside the program.
 #pragma once
 
-#include <sys/types.h>
-
 #include <mutex>
 #include <stop_token>
 #include <string>

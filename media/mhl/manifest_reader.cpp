@@ -7,8 +7,8 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/text.h"
 #include "media/mhl/manifest.h"
-#include "media/names/ignore.h"
 #include "storage/destination.h"
 
 namespace fw::mhl {
@@ -54,7 +54,7 @@ std::optional<Hash> parse_legacy_hash(std::string_view element, std::string_view
 std::string inside_path(std::string_view path) {
   while (path.starts_with("./") || path.starts_with(".\\")) path.remove_prefix(2);
   if (path.size() > kMostPathBytes) fail(Kind::mismatch, "a path is longer than {} bytes", kMostPathBytes);
-  const std::vector<std::string> parts = media::split(path, "/\\");
+  const std::vector<std::string> parts = split(path, "/\\");
   const bool on_drive =
       path.size() > 2 && std::isalpha(static_cast<uint8_t>(path[0])) != 0 && path.substr(1, 2) == ":\\";
   if (path.starts_with('/') || path.starts_with("\\\\") || on_drive ||

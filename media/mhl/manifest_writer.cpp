@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/text.h"
 #include "media/markup.h"
 #include "media/mhl/manifest.h"
 
@@ -62,7 +63,7 @@ void write_record(XmlWriter& xml, const Record& record, const std::string& hash_
   xml.leaf("path", record.path,
            fmt::format(R"({} lastmodificationdate="{}")",
                        record.size ? fmt::format(R"( size="{}")", *record.size) : "",
-                       media::format_utc(record.mtime, "%FT%T+00:00")));
+                       format_utc(record.mtime, "%FT%T+00:00")));
   if (record.folder_hash) write_folder_hash(xml, *record.folder_hash, hash_date);
   Hashes hashes = record.hashes;
   std::sort(hashes.begin(), hashes.end(),
@@ -77,7 +78,7 @@ void write_record(XmlWriter& xml, const Record& record, const std::string& hash_
 }  // namespace
 
 std::string write_manifest(const Manifest& manifest, int64_t now) {
-  const std::string date = media::format_utc(now, "%FT%T+00:00");
+  const std::string date = format_utc(now, "%FT%T+00:00");
   const std::string hash_date = fmt::format(R"( hashdate="{}")", date);
   utsname host{};
   uname(&host);

@@ -10,6 +10,9 @@
 #include <deque>
 #include <thread>
 
+#include "base/signals.h"
+#include "base/text.h"
+#include "base/write.h"
 #include "media/markup.h"
 #include "storage/staged_file.h"
 
@@ -37,7 +40,7 @@ std::vector<Link> longer_chain(std::vector<Link> here, const std::vector<Link>& 
 // Two jobs must not both write the next generation. A volume with no locks gives no such protection.
 void lock(int history_folder, const std::stop_token& stop) {
   while (flock(history_folder, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    if (stop.stop_requested()) fail(Kind::interrupted, "interrupted");
+    throw_if_interrupted(stop);
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
 }
@@ -176,7 +179,7 @@ class Sealer {
   // Returns false if the child's hash is needed and not known.
   bool visit(int folder, const std::string& path, const std::string& name, OpenHistory& nearest,
              FolderHasher& hasher) {
-    if (stop_.stop_requested()) fail(Kind::interrupted, "interrupted");
+    throw_if_interrupted(stop_);
     const std::optional<FileState> state = state_of(folder, name.c_str(), AT_SYMLINK_NOFOLLOW);
     if (!state || is_hidden_name(name) || enclosing_.ignores(path, S_ISDIR(state->mode))) return true;
     if (!media::fits_in_xml(name) || !reads_back(name)) return false;
@@ -271,11 +274,10 @@ class Sealer {
     std::string label = split_path(destination_.whole_path(folder)).second;
     const bool usable = !label.empty() && label.size() <= kRoomForLabel && media::fits_in_xml(label) &&
                         label.find_first_of("\\\n") == std::string::npos;
-    return fmt::format("{:04}_{}_{}.mhl", generation, usable ? label : "root",
-                       media::format_utc(now, "%F_%H%M%SZ"));
+    return fmt::format("{:04}_{}_{}.mhl", generation, usable ? label : "root", format_utc(now, "%F_%H%M%SZ"));
   }
 
-  void write_file(const std::shared_ptr<Folder>& folder, const std::string& name, std::string text,
+  void write_file(const std::shared_ptr<Folder>& folder, const std::string& name, std::string_view text,
                   bool replace) {
     // With no size given, nothing is reserved and the write goes through the page cache.
     const Target target{.folder = folder,
@@ -283,10 +285,7 @@ class Sealer {
                         .attributes = destination_.file_attributes(0644, {time(nullptr), 0}),
                         .replace = replace};
     const std::unique_ptr<StagedFile> file = StagedFile::create(target);
-    const Bytes bytes(reinterpret_cast<uint8_t*>(text.data()), text.size());
-    if (const int error = DiskRequest::write(file->fd(), bytes, 0).run()) {
-      throw system_error(Kind::write_failed, "cannot write " + name, error);
-    }
+    write_all(file->fd(), text, "cannot write " + name);
     file->finish();
     check(fsync(file->fd()), Kind::write_failed, "cannot flush " + name);
     file->publish();

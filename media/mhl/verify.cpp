@@ -7,6 +7,7 @@
 #include <deque>
 #include <unordered_set>
 
+#include "base/signals.h"
 #include "base/work_pool.h"
 #include "media/mhl/history.h"
 #include "storage/destination.h"
@@ -96,7 +97,7 @@ class Verifier {
       return;
     }
     for (const std::string& name : names) {
-      if (stop_.stop_requested()) fail(Kind::interrupted, "interrupted");
+      throw_if_interrupted(stop_);
       try {
         visit(folder, join_path(path, name), name);
       } catch (const Error& error) {
@@ -157,7 +158,7 @@ class Verifier {
   }
 
   void check_file(Task& task) const {
-    if (stop_.stop_requested()) fail(Kind::interrupted, "interrupted");
+    throw_if_interrupted(stop_);
     try {
       std::optional<std::string> why = difference(task.expected, task.size, {});
       if (!why && !algorithms_of(task.expected).empty())

@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
-#include "media/names/ignore.h"
+#include "base/text.h"
 #include "storage/file_state.h"
 
 namespace fw::media {

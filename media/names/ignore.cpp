@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace fw::media {
 namespace {
@@ -34,16 +35,6 @@ bool parts_match(const std::vector<std::string>& pattern, const std::vector<std:
 }
 
 }  // namespace
-
-std::vector<std::string> split(std::string_view text, std::string_view separators) {
-  std::vector<std::string> parts;
-  for (size_t begin = 0; (begin = text.find_first_not_of(separators, begin)) != std::string_view::npos;) {
-    const size_t end = std::min(text.find_first_of(separators, begin), text.size());
-    parts.emplace_back(text.substr(begin, end - begin));
-    begin = end;
-  }
-  return parts;
-}
 
 void IgnoreList::add(const std::string& pattern) {
   if (std::find(patterns_.begin(), patterns_.end(), pattern) != patterns_.end()) return;

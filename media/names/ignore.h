@@ -31,7 +31,4 @@ class IgnoreList {
   std::vector<Rule> rules_;
 };
 
-// The parts between separators, less the empty ones.
-std::vector<std::string> split(std::string_view text, std::string_view separators);
-
 }  // namespace fw::media

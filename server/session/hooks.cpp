@@ -1,13 +1,10 @@
 #include "server/session/hooks.h"
 
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <csignal>
-
+#include "base/child.h"
 #include "server/log.h"
 #include "transfer/job_record.h"
 
@@ -18,46 +15,17 @@ constexpr size_t kMostWaiting = 10'000;
 constexpr size_t kLoggedOutputBytes = 1024;
 constexpr std::chrono::milliseconds kCheckInterval{20};
 
-// In a process group of its own, with signals as any program expects them.
-pid_t spawn(std::vector<std::string> words, int input, int output) {
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  const Handle<posix_spawn_file_actions_t, posix_spawn_file_actions_destroy> own_actions(&actions);
-  posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
-  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  const Handle<posix_spawnattr_t, posix_spawnattr_destroy> own_attributes(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigfillset(&signals);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes,
-                           POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
-
-  std::vector<char*> arguments(words.size() + 1);
-  std::transform(words.begin(), words.end(), arguments.begin(),
-                 [](std::string& word) { return word.data(); });
-  pid_t child = 0;
-  if (const int error = posix_spawn(&child, arguments[0], &actions, &attributes, arguments.data(), environ))
-    throw system_error(Kind::internal, "cannot run " + words[0], error);
-  return child;
-}
-
 // Throws unless the command ends with status 0.
 void run(const Volume& volume, const std::string& summary, const std::stop_token& stop) {
   if (stop.stop_requested()) fail(Kind::interrupted, "the service stopped before its turn");
   // A file, so that a command which never reads it blocks nobody.
   const Fd input(check(memfd_create("summary", MFD_CLOEXEC), Kind::internal, "memfd_create"));
   check(pwrite(input.get(), summary.data(), summary.size(), 0), Kind::internal, "cannot write the summary");
-  std::array<int, 2> ends{};
-  check(pipe2(ends.data(), O_CLOEXEC), Kind::internal, "pipe");
-  Fd output(ends[0]);
-  const pid_t child = spawn(volume.on_complete, input.get(), Fd(ends[1]).get());
+  Fd output;
+  Fd its_output;
+  std::tie(output, its_output) = make_pipe();
+  Child child(volume.on_complete, {.input = input.get(), .output = its_output.get(), .apart = true});
+  its_output = {};
 
   const Deadline deadline = Clock::now() + volume.on_complete_limit;
   std::string said;
@@ -69,17 +37,15 @@ void run(const Volume& volume, const std::string& summary, const std::stop_token
     said.append(bytes.data(), std::max<ssize_t>(length, 0));
     said.erase(0, said.size() - std::min(said.size(), kLoggedOutputBytes));
   };
-  int status = 0;
-  while (waitpid(child, &status, WNOHANG) == 0) {
+  while (!child.status()) {
     if (stop.stop_requested() || Clock::now() > deadline) {
-      kill(-child, SIGKILL);
-      waitpid(child, &status, 0);
       fail(Kind::interrupted, "killed, since {}: {}",
            stop.stop_requested() ? "the service stopped" : "it outran on_complete_seconds", said);
     }
     listen(Clock::now() + kCheckInterval);
   }
   listen(Clock::now());
+  const int status = child.status().value_or(0);
   if (WIFSIGNALED(status)) fail(Kind::internal, "signal {}: {}", WTERMSIG(status), said);
   if (status != 0) fail(Kind::internal, "exit status {}: {}", WEXITSTATUS(status), said);
 }

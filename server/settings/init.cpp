@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/write.h"
 #include "server/settings/volume.h"
-#include "storage/disk_queue.h"
 
 namespace fw {
 namespace {
@@ -29,13 +29,10 @@ void add_volume(Config& config, const std::string& argument) {
 
 }  // namespace
 
-Fd write_new(const fs::path& path, std::string text, mode_t mode) {
+Fd write_new(const fs::path& path, std::string_view text, mode_t mode) {
   const std::string what = "cannot write " + path.native();
   Fd file(check(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode), Kind::write_failed, what));
-  if (const int error =
-          DiskRequest::write(file.get(), {reinterpret_cast<uint8_t*>(text.data()), text.size()}, 0).run()) {
-    throw system_error(Kind::write_failed, what, error);
-  }
+  write_all(file.get(), text, what);
   check(fsync(file.get()), Kind::write_failed, what);
   return file;
 }

@@ -8,7 +8,7 @@ namespace fw {
 inline constexpr const char* kClientKeyFile = "client.key";
 
 // Flushes it. Throws if the file exists.
-Fd write_new(const std::filesystem::path& path, std::string text, mode_t mode);
+Fd write_new(const std::filesystem::path& path, std::string_view text, mode_t mode);
 
 // Each of `volumes` is NAME=PATH. Never replaces a file.
 void initialise(Config config, const std::vector<std::string>& volumes);

@@ -94,15 +94,9 @@ std::string remove_key(const fs::path& config_file, const std::string& name) {
 
 std::string list_keys(const fs::path& config_file) {
   const Config config = Config::load(config_file);
-  std::vector<std::array<std::string, 3>> rows{{"KEY", "READ", "WRITE"}};
+  std::vector<std::vector<std::string>> rows{{"KEY", "READ", "WRITE"}};
   for (const auto& [name, key] : config.keys) rows.push_back({name, listed(key.read), listed(key.write)});
-  std::array<size_t, 2> widths{};
-  for (const auto& row : rows)
-    widths = {std::max(widths[0], row[0].size()), std::max(widths[1], row[1].size())};
-  std::string text;
-  for (const auto& row : rows)
-    text += printable(fmt::format("{:{}}  {:{}}  {}", row[0], widths[0], row[1], widths[1], row[2])) + '\n';
-  return text;
+  return format_table(std::move(rows));
 }
 
 }  // namespace fw

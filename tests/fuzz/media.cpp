@@ -1,5 +1,6 @@
 // The parsers of what users bring: frame headers, manifests, patterns, ranges and ignore rules. It takes
 // them as they are saved, so real files serve as seeds.
+#include "base/text.h"
 #include "input.h"
 #include "media/frames/frame_check.h"
 #include "media/mhl/manifest.h"
@@ -19,7 +20,7 @@ void fuzz_frame(ConstBytes bytes) {
 }
 
 void fuzz_names(std::string_view text) {
-  std::vector<std::string> lines = media::split(text.substr(0, 4 * kMostNameBytes), "\n");
+  std::vector<std::string> lines = split(text.substr(0, 4 * kMostNameBytes), "\n");
   if (lines.empty()) return;
   const std::string pattern = lines[0];
   std::sort(lines.begin(), lines.end());

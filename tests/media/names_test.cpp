@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "media/names/pattern.h"
 #include "media/names/selection.h"
 
