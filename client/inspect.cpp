@@ -12,6 +12,20 @@ namespace {
 // Each helper holds a band of a picture, and a hundred megabytes of libraries.
 constexpr unsigned kMostDecoders = 16;
 
+// Gives the frame a fault if it is damaged. Returns why it could not be judged, if it could not.
+std::optional<std::string> decode(const std::string& path, media::FrameFacts& frame,
+                                  media::ImageHelpers& helpers) {
+  const media::Picture picture = helpers.ask(media::Task::decode, path);
+  const bool unopened = picture.outcome == media::Outcome::unopened && frame.format.type.empty();
+  if (unopened || picture.outcome == media::Outcome::damaged) {
+    frame.fault = unopened ? media::Fault::bad_header : media::Fault::undecodable;
+    frame.detail = "does not decode: " + picture.message;
+  } else if (picture.outcome != media::Outcome::done) {
+    return picture.message;
+  }
+  return std::nullopt;
+}
+
 // Decodes the frames that look whole. Those that it cannot judge are a warning, one for each clip. Returns
 // how many of those have no known structure either.
 size_t decode_all(Inspection& inspection, std::vector<media::FrameFacts>& facts, media::ImageHelpers& helpers,
@@ -19,7 +33,7 @@ size_t decode_all(Inspection& inspection, std::vector<media::FrameFacts>& facts,
   struct Job {
     const media::Clip* clip;
     size_t file;
-    std::string why_not;
+    std::optional<std::string> why_not;
   };
   const SourceTree& tree = inspection.tree;
   std::vector<Job> jobs;
@@ -44,24 +58,17 @@ size_t decode_all(Inspection& inspection, std::vector<media::FrameFacts>& facts,
   WorkPool(std::min(usable_cores(), kMostDecoders) - 1).for_each(jobs.size(), 1, [&](size_t index) {
     Job& job = jobs[index];
     media::FrameFacts& frame = facts[job.file];
-    const media::Picture picture = helpers.ask(media::Task::decode, tree.local_path(job.file));
-    const bool unopened = picture.outcome == media::Outcome::unopened && frame.format.type.empty();
-    if (unopened || picture.outcome == media::Outcome::damaged) {
-      frame.fault = unopened ? media::Fault::bad_header : media::Fault::undecodable;
-      frame.detail = "does not decode: " + picture.message;
-    } else if (picture.outcome != media::Outcome::done) {
-      job.why_not = picture.message + " ";
-    }
+    job.why_not = decode(tree.local_path(job.file), frame, helpers);
     ++frames_done;
     bytes_done += frame.size;
   });
 
-  std::erase_if(jobs, [](const Job& job) { return job.why_not.empty(); });
+  std::erase_if(jobs, [](const Job& job) { return !job.why_not; });
   for (auto first = jobs.begin(); first != jobs.end();) {
     const auto end = std::find_if(first, jobs.end(), [&](const Job& job) { return job.clip != first->clip; });
     inspection.warn({first->clip->pattern(), "undescribed",
                      fmt::format("{} could not be decoded here, which is no sign of damage: {}",
-                                 count_of(end - first, "frame"), first->why_not)});
+                                 count_of(end - first, "frame"), *first->why_not)});
     first = end;
   }
   return std::count_if(jobs.begin(), jobs.end(),

@@ -81,7 +81,7 @@ void add_listed(const std::string& list, std::vector<std::string>& sources) {
   if (sources.empty()) fail(Kind::usage, "no SOURCE was given (see --help)");
 }
 
-void add_checks(CLI::App& send, SendOptions& options) {
+void add_checks(CLI::App& send, JobOptions& options) {
   CLI::Option* manifest =
       send.add_flag("--mhl", options.examine.manifest,
                     "Check the source's ASC MHL history, and add a generation at the destination");
@@ -98,7 +98,7 @@ void add_checks(CLI::App& send, SendOptions& options) {
       "Do not look at frames' headers");
 }
 
-void add_shard(CLI::App& send, SendOptions& options) {
+void add_shard(CLI::App& send, JobOptions& options) {
   const auto set_shard = [&send, &options](const std::string& text) {
     if (send.count("--mhl") + send.count("--report") > 0) {
       throw CLI::ValidationError(
@@ -132,7 +132,7 @@ void add_following(CLI::App& send, FollowOptions& options) {
       ->needs(follow);
 }
 
-void add_fan_out(CLI::App& send, SendOptions& options) {
+void add_fan_out(CLI::App& send, JobOptions& options) {
   CLI::Option* also = send.add_option("--also", options.also,
                                       "Another destination for the same read of the source; may be repeated")
                           ->type_name("fw://...")
@@ -184,7 +184,7 @@ CLI::App* add_verify(CLI::App& app, std::string& folder, Output& output) {
 }
 
 // The options that send and get share.
-void add_transfer(CLI::App* send, SendOptions& options) {
+void add_transfer(CLI::App* send, JobOptions& options) {
   add_routing(*send, options, options.key_file);
   send->add_flag("--overwrite", options.overwrite, "Replace files that differ");
   send->add_flag("--checksum", options.checksum,
@@ -220,7 +220,7 @@ void add_transfer(CLI::App* send, SendOptions& options) {
       ->check(CLI::Range(1, UINT16_MAX - 1).description(""));
 }
 
-CLI::App* add_get(CLI::App& app, SendOptions& options, std::string& list, Output& output) {
+CLI::App* add_get(CLI::App& app, JobOptions& options, std::string& list, Output& output) {
   CLI::App* get = app.add_subcommand("get", "Fetch files and folders from a service, or through ssh");
   get->add_option("SOURCE", options.sources,
                   "Files, folders and patterns, as fw://HOST[:PORT]/VOLUME/PATH or [USER@]HOST:PATH, then a "
@@ -240,7 +240,7 @@ CLI::App* add_get(CLI::App& app, SendOptions& options, std::string& list, Output
   return get;
 }
 
-CLI::App* add_send(CLI::App& app, SendOptions& options, std::string& list, Output& output) {
+CLI::App* add_send(CLI::App& app, JobOptions& options, std::string& list, Output& output) {
   CLI::App* send = app.add_subcommand("send", "Send files and folders to a service, or through ssh");
   send->add_option("SOURCE", options.sources,
                    "Files, folders (FOLDER/. sends its contents) and patterns such as shot.%04d.exr, then "
@@ -342,7 +342,7 @@ int run(int count, char** arguments) {
   app.set_version_flag("--version", "framewire " FRAMEWIRE_VERSION);
   app.require_subcommand(1);
   Output output;
-  SendOptions send_options;
+  JobOptions send_options;
   InspectOptions inspect_options;
   std::string list;
   std::string verify_folder;

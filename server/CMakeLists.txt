@@ -10,7 +10,7 @@ framewire_layer(server
   monitor/account.cpp monitor/host_state.cpp monitor/metrics.cpp monitor/web.cpp
   session/hooks.cpp session/job.cpp session/pull.cpp session/queries.cpp session/roster.cpp
   session/session.cpp
-  settings/config.cpp settings/init.cpp settings/keys.cpp settings/volume.cpp)
+  settings/config.cpp settings/config_file.cpp settings/init.cpp settings/keys.cpp settings/volume.cpp)
 target_link_libraries(fw_server
   PUBLIC fw_transfer
   PRIVATE spdlog::spdlog tomlplusplus::tomlplusplus PkgConfig::server_libraries ${civetweb})

@@ -41,48 +41,39 @@ void Dialler::session(pb::Request request, RingShape ring,
   });
   try {
     conversation.greet();
-    const bool wants_rdma = transport_ != Transport::tcp && ring.lanes > 0;
-    std::string why_not = wants_rdma ? why_no_rdma_here(ring) : "";
-    request.set_job(job_.data(), job_.size());
-    request.set_volume(remote_.volume);
-    request.set_folder(remote_.folder);
-    request.set_rdma(wants_rdma && why_not.empty());
-    request.set_fell_back(wants_rdma && !why_not.empty());
-    request.set_reconnections(summary_.reconnections);
-    request.set_had_errors(summary_.exit_status() != 0);
-    request.set_lanes(ring.lanes);
-    request.set_slots(ring.slots);
-    pb::Message message;
-    *message.mutable_request() = request;
-    conversation.send(message);
-
-    put_off_ = true;
-    const pb::Grant grant = await_grant(conversation);
-    put_off_ = false;
-    if (grant.lanes() > ring.lanes || (grant.lanes() == 0) != (ring.lanes == 0) ||
-        grant.slots() < kFewestSlots || grant.slots() > ring.slots) {
-      fail(Kind::protocol, "the service granted lanes that were not asked for");
-    }
-    GrantedLanes lanes(grant);
-    if (request.rdma()) why_not = rails_.connect(service, lanes);
-    if (lanes.links.empty()) {
-      if (wants_rdma) fall_back(why_not);
-      while (!lanes.complete()) {
-        const wire::Token ticket = lanes.take_ticket();
-        lanes.add(connect_tcp_link(service, ticket, stop_), ticket);
-      }
-    }
-    summary_.transport = lanes.links.empty() ? Transport::tcp : lanes.links.front()->transport();
-    *message.mutable_start() = lanes.start;
-    conversation.send(message);
-    LaneSet set{std::move(lanes.links), grant.slots(), !request.unencrypted()};
-    // The pace is the session's own, since a broken one leaves parcels in its line.
-    set.gauges = std::make_shared<Gauges>(rate_, summary_.stalls);
-    work(conversation, set);
+    LaneSet lanes = open_lanes(conversation, std::move(request), ring, service);
+    work(conversation, lanes);
   } catch (const std::exception& exception) {
     conversation.abort(as_error(exception));
     throw;
   }
+}
+
+LaneSet Dialler::open_lanes(Conversation& conversation, pb::Request request, RingShape ring,
+                            const Address& service) {
+  const bool wants_rdma = transport_ != Transport::tcp && ring.lanes > 0;
+  std::string why_not = wants_rdma ? why_no_rdma_here(ring) : "";
+  request.set_rdma(wants_rdma && why_not.empty());
+  request.set_fell_back(wants_rdma && !why_not.empty());
+  const pb::Grant grant = ask_for(conversation, request, ring);
+
+  GrantedLanes lanes(grant);
+  if (request.rdma()) why_not = rails_.connect(service, lanes);
+  if (lanes.links.empty()) {
+    if (wants_rdma) fall_back(why_not);
+    while (!lanes.complete()) {
+      const wire::Token ticket = lanes.take_ticket();
+      lanes.add(connect_tcp_link(service, ticket, stop_), ticket);
+    }
+  }
+  summary_.transport = lanes.links.empty() ? Transport::tcp : lanes.links.front()->transport();
+  pb::Message message;
+  *message.mutable_start() = lanes.start;
+  conversation.send(message);
+  LaneSet set{std::move(lanes.links), grant.slots(), !request.unencrypted()};
+  // The pace is the session's own, since a broken one leaves parcels in its line.
+  set.gauges = std::make_shared<Gauges>(rate_, summary_.stalls);
+  return set;
 }
 
 // The typed address may lie on the rail that has failed, so a reconnection tries the others too.
@@ -127,14 +118,32 @@ std::string Dialler::why_no_rdma_here(RingShape& ring) {
   return {};
 }
 
-pb::Grant Dialler::await_grant(Conversation& conversation) {
+// Waits for the job's turn.
+pb::Grant Dialler::ask_for(Conversation& conversation, const pb::Request& options, RingShape ring) {
   pb::Message message;
+  pb::Request& request = *message.mutable_request() = options;
+  request.set_job(job_.data(), job_.size());
+  request.set_volume(remote_.volume);
+  request.set_folder(remote_.folder);
+  request.set_reconnections(summary_.reconnections);
+  request.set_had_errors(summary_.exit_status() != 0);
+  request.set_lanes(ring.lanes);
+  request.set_slots(ring.slots);
+  conversation.send(message);
+
+  put_off_ = true;
   while ((message = conversation.receive()).has_queued_behind()) {
     console_.note(
         fmt::format("the service is busy; queued behind {}", count_of(message.queued_behind(), "job")));
   }
   if (!message.has_grant()) Conversation::refuse(message);
-  return message.grant();
+  put_off_ = false;
+  const pb::Grant& grant = message.grant();
+  if (grant.lanes() > ring.lanes || (grant.lanes() == 0) != (ring.lanes == 0) ||
+      grant.slots() < kFewestSlots || grant.slots() > ring.slots) {
+    fail(Kind::protocol, "the service granted lanes that were not asked for");
+  }
+  return grant;
 }
 
 void Dialler::fall_back(const std::string& why) {

@@ -31,7 +31,8 @@ class Dialler {
  private:
   Fd connect_commands() const;
   std::string why_no_rdma_here(RingShape& ring);
-  pb::Grant await_grant(Conversation& conversation);
+  LaneSet open_lanes(Conversation& conversation, pb::Request request, RingShape ring, const Address& service);
+  pb::Grant ask_for(Conversation& conversation, const pb::Request& options, RingShape ring);
   void fall_back(const std::string& why);
 
   Remote remote_;

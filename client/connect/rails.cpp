@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "client/connect/race.h"
 #include "transport/rdma/ports.h"
 #include "transport/rdma/rdma.h"
 
@@ -130,6 +129,18 @@ std::string Rails::connect(const Address& service, GrantedLanes& lanes) {
   return why_not;
 }
 
+// `hopeful` counts the addresses that have not kept an earlier session waiting.
+void Rails::await_scouts(Race<std::unique_ptr<Link>>& race, Deadline began, size_t hopeful) const {
+  race.await_winner(began + (hopeful > 0 || required() ? kFullWait : kGlance));
+  // The first to connect shows how long a sound rail takes on this host.
+  const Clock::duration pace = Clock::now() - began;
+  if (race.await_winner(Clock::now())) {
+    const bool named = !chosen_hosts_.empty() && proven_.empty();
+    const bool expects_more = hopeful > 1 && local_ports_ > 1;
+    race.await_all(named ? began + kFullWait : Clock::now() + pace + (expects_more ? kGrace : kGlance));
+  }
+}
+
 // Connects one lane to every address at once, and keeps one for each pair of ports.
 std::vector<Rails::Live> Rails::scout(const std::vector<Address>& addresses, GrantedLanes& lanes,
                                       std::string& why_not) {
@@ -144,14 +155,7 @@ std::vector<Rails::Live> Rails::scout(const std::vector<Address>& addresses, Gra
     });
     hopeful += !silent_.contains(address.host());
   }
-  race.await_winner(began + (hopeful > 0 || required() ? kFullWait : kGlance));
-  // The first to connect shows how long a sound rail takes on this host.
-  const Clock::duration pace = Clock::now() - began;
-  if (race.await_winner(Clock::now())) {
-    const bool named = !chosen_hosts_.empty() && proven_.empty();
-    const bool expects_more = hopeful > 1 && local_ports_ > 1;
-    race.await_all(named ? began + kFullWait : Clock::now() + pace + (expects_more ? kGrace : kGlance));
-  }
+  await_scouts(race, began, hopeful);
 
   auto entrants = race.finish();
   std::vector<Live> rails;

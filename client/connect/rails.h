@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "client/connect/race.h"
 #include "client/output/summary.h"
 #include "transfer/conversation.h"
 #include "transport/socket.h"
@@ -54,6 +55,7 @@ class Rails {
 
   std::vector<Address> candidates(const pb::Grant& grant, const Address& service) const;
   std::vector<Live> scout(const std::vector<Address>& addresses, GrantedLanes& lanes, std::string& why_not);
+  void await_scouts(Race<std::unique_ptr<Link>>& race, Deadline began, size_t hopeful) const;
   void spread(std::vector<Live>& rails, GrantedLanes& lanes);
   void record(const std::vector<Live>& rails);
   bool is_chosen(const RailUse& rail) const;

@@ -5,15 +5,15 @@
 namespace fw {
 namespace {
 
-std::vector<SendOptions> options_for_each(const SendOptions& options) {
+std::vector<JobOptions> options_for_each(const JobOptions& options) {
   if (!options.also_keys.empty() && options.also_keys.size() != options.also.size()) {
     fail(Kind::usage,
          "give one --also-key for each --also, in the same order, or none to use one key for all");
   }
-  std::vector<SendOptions> each{options};
+  std::vector<JobOptions> each{options};
   each[0].scan.read_by_several = true;
   for (size_t index = 0; index < options.also.size(); ++index) {
-    SendOptions& next = each.emplace_back(SendOptions(each[0]));
+    JobOptions& next = each.emplace_back(JobOptions(each[0]));
     next.destination = options.also[index];
     if (!options.also_keys.empty()) next.key_file = options.also_keys[index];
     next.report_file.clear();
@@ -23,9 +23,9 @@ std::vector<SendOptions> options_for_each(const SendOptions& options) {
 
 }  // namespace
 
-void fan_out(const SendOptions& options, Console& console, FanOutSummary& summary,
+void fan_out(const JobOptions& options, Console& console, FanOutSummary& summary,
              const std::stop_token& stop) {
-  const std::vector<SendOptions> each = options_for_each(options);
+  const std::vector<JobOptions> each = options_for_each(options);
   // Each job watches a sequence that is still being written for itself.
   const std::optional<SourceTree> tree =
       options.follow.enabled ? std::nullopt : std::optional(scan_sources(each[0], stop));

@@ -27,7 +27,7 @@ class FanOutSummary : public ProblemLog {
   std::deque<Branch> branches;
 };
 
-void fan_out(const SendOptions& options, Console& console, FanOutSummary& summary,
+void fan_out(const JobOptions& options, Console& console, FanOutSummary& summary,
              const std::stop_token& stop);
 
 }  // namespace fw

@@ -3,8 +3,6 @@
 #include <fcntl.h>
 
 #include "client/copy/arrivals.h"
-#include "client/copy/job.h"
-#include "client/output/report.h"
 #include "client/output/send_report.h"
 #include "transfer/receive/own_folders.h"
 #include "transfer/receive/receiver.h"
@@ -43,7 +41,7 @@ void require_local(const std::string& folder) {
        folder);
 }
 
-pb::Request pull_request(const SendOptions& options, const std::vector<std::string>& paths) {
+pb::Request pull_request(const JobOptions& options, const std::vector<std::string>& paths) {
   pb::Request request = request_for(options);
   pb::Pull& pull = *request.mutable_pull();
   pull.mutable_sources()->Assign(paths.begin(), paths.end());
@@ -82,14 +80,11 @@ Fd open_folder(const std::filesystem::path& path) {
 
 }  // namespace
 
-void get(const SendOptions& options, Console& console, Summary& summary, const std::stop_token& stop) {
+void get(const JobOptions& options, Console& console, Summary& summary, const std::stop_token& stop) {
   summary.we_send = false;
-  summary.encrypted = !options.unencrypted;
-  summary.dry_run = options.dry_run;
-  summary.strict = options.strict;
   const Sources sources = parse_sources(options.sources);
   require_local(options.destination);
-  require_writable_report(options.report_file);
+  begin_job(options, sources.remote, summary);
   pb::Request request = pull_request(options, sources.paths);
   Dialler dialler(sources.remote, key_for(sources.remote, options.key_file), options, console, summary, stop);
   dialler.limit_rate(options.bytes_a_second);

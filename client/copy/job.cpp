@@ -1,6 +1,7 @@
 #include "client/copy/job.h"
 
 #include "base/text.h"
+#include "client/output/report.h"
 
 namespace fw {
 namespace {
@@ -57,7 +58,17 @@ class Patience {
 
 }  // namespace
 
-pb::Request request_for(const SendOptions& options) {
+void begin_job(const JobOptions& options, const Remote& remote, Summary& summary) {
+  summary.encrypted = !options.unencrypted;
+  summary.dry_run = options.dry_run;
+  summary.strict = options.strict;
+  summary.shard = options.shard;
+  if (remote.by_ssh() && !options.key_file.empty() && options.also.empty())
+    fail(Kind::usage, "--key is for a service; write fw://HOST/VOLUME/FOLDER, or drop it to go through ssh");
+  require_writable_report(options.report_file);
+}
+
+pb::Request request_for(const JobOptions& options) {
   pb::Request request;
   request.set_unencrypted(options.unencrypted);
   request.mutable_options()->set_overwrite(options.overwrite);
@@ -69,7 +80,7 @@ pb::Request request_for(const SendOptions& options) {
   return request;
 }
 
-ScanOptions scan_options_for(const SendOptions& options) {
+ScanOptions scan_options_for(const JobOptions& options) {
   ScanOptions scan = options.scan;
   // The receiver writes the chain, with one more link than the source's has.
   if (options.examine.manifest)
@@ -77,7 +88,7 @@ ScanOptions scan_options_for(const SendOptions& options) {
   return scan;
 }
 
-ExamineOptions examine_options_for(const SendOptions& options) {
+ExamineOptions examine_options_for(const JobOptions& options) {
   ExamineOptions examine = options.examine;
   if (!examine.hash && (examine.manifest || !options.report_file.empty()))
     examine.hash = mhl::Algorithm::xxh64;

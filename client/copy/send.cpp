@@ -3,9 +3,8 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
-#include "client/copy/job.h"
-#include "client/output/report.h"
 #include "client/output/send_report.h"
+#include "media/frames/review.h"
 #include "transfer/sealing.h"
 #include "transfer/send/sender.h"
 
@@ -69,7 +68,7 @@ class Recorder final : public SendObserver {
 // The sending of the sources to one destination.
 class Delivery {
  public:
-  Delivery(const SendOptions& options, const Remote& remote, Console& console, Summary& summary,
+  Delivery(const JobOptions& options, const Remote& remote, Console& console, Summary& summary,
            const std::stop_token& stop, const Company& company)
       : options_(options),
         console_(console),
@@ -171,7 +170,7 @@ class Delivery {
             console_, summary_, stop_);
   }
 
-  const SendOptions& options_;
+  const JobOptions& options_;
   Console& console_;
   Summary& summary_;
   const std::stop_token stop_;
@@ -182,22 +181,16 @@ class Delivery {
 
 }  // namespace
 
-SourceTree scan_sources(const SendOptions& options, const std::stop_token& stop) {
+SourceTree scan_sources(const JobOptions& options, const std::stop_token& stop) {
   SourceTree tree = scan(options.sources, scan_options_for(options), stop);
   if (options.shard) keep_share(tree, *options.shard);
   return tree;
 }
 
-void send(const SendOptions& options, Console& console, Summary& summary, const std::stop_token& stop,
+void send(const JobOptions& options, Console& console, Summary& summary, const std::stop_token& stop,
           const Company& company) {
-  summary.encrypted = !options.unencrypted;
-  summary.dry_run = options.dry_run;
-  summary.strict = options.strict;
-  summary.shard = options.shard;
   const Remote remote = Remote::parse_folder(options.destination);
-  if (remote.by_ssh() && !options.key_file.empty() && options.also.empty())
-    fail(Kind::usage, "--key is for a service; write fw://HOST/VOLUME/FOLDER, or drop it to go through ssh");
-  require_writable_report(options.report_file);
+  begin_job(options, remote, summary);
   Delivery(options, remote, console, summary, stop, company).run();
 }
 

@@ -220,4 +220,21 @@ size_t Diagnosis::count(Level level) const {
                        [&](const Finding& finding) { return finding.level == level; });
 }
 
+const char* name_of(Level level) {
+  return std::array{"ok", "warning", "problem"}.at(static_cast<size_t>(level));
+}
+
+std::string Diagnosis::text() const {
+  std::string text;
+  for (const Finding& finding : findings) {
+    const std::string subject = finding.subject.empty() ? "" : finding.subject + ": ";
+    text += fmt::format("{:<9}{:<11}{}\n", name_of(finding.level), finding.check,
+                        printable(subject + finding.message));
+    if (!finding.cure.empty()) text += fmt::format("{:<20}cure: {}\n", "", printable(finding.cure));
+  }
+  return text + fmt::format("\n{}: {}, {}.\n", exit_status() == 0 ? "Ready" : "NOT READY",
+                            count_of(count(Level::problem), "problem"),
+                            count_of(count(Level::warning), "warning"));
+}
+
 }  // namespace fw

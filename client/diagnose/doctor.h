@@ -26,6 +26,8 @@ struct Finding {
   std::string cure;
 };
 
+const char* name_of(Finding::Level level);
+
 struct Diagnosis {
   struct Port : RdmaPort {
     std::vector<std::string> addresses;

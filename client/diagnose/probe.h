@@ -25,8 +25,23 @@ struct ProbeSummary : Summary {
     std::string why_not;
   };
 
+  // One size at one depth, one way.
+  struct Step {
+    std::string_view direction;
+    const pb::ProbeResult& result;
+
+    uint64_t parcels() const;
+    uint64_t bytes() const { return parcels() * result.size(); }
+    double seconds() const { return static_cast<double>(std::max<uint64_t>(result.nanoseconds(), 1)) / 1e9; }
+    double rate() const { return static_cast<double>(bytes()) / seconds(); }
+  };
+
   using Summary::Summary;
 
+  std::vector<Step> steps() const;
+  const ProbeRun& first_run() const { return up.near.lanes().empty() ? down : up; }
+  uint32_t protocol() const;
+  uint64_t bytes_checked() const;
   std::string text() const;
   std::string json() const;
 

@@ -86,7 +86,7 @@ class Job {
 
     take_turn();
     LaneSet lanes = connect_lanes();
-    begin(lanes.links.empty() ? Transport::tcp : lanes.links.front()->transport());
+    begin(lanes);
     const auto [tally, seal_failed] =
         receive({request_.options(), destination, facilities_.ledger, *account_, place_->descriptors()},
                 conversation_, lanes);
@@ -107,7 +107,7 @@ class Job {
     // The client asked before anyone knew how small the job was.
     LaneSet lanes =
         connect_lanes(RingShape::for_job(pull.tree().bytes + pull.tree().files * kBlockBytes, 1).slots);
-    begin(lanes.links.empty() ? Transport::tcp : lanes.links.front()->transport());
+    begin(lanes);
     const bool whole = pull.run(lanes);
     if (request_.options().dry_run()) return kDryRun;
     return whole ? job_state::kComplete : job_state::kFailed;
@@ -166,7 +166,8 @@ class Job {
     return lanes;
   }
 
-  void begin(Transport transport) {
+  void begin(const LaneSet& lanes) {
+    const Transport transport = lanes.links.empty() ? Transport::tcp : lanes.links.front()->transport();
     if (const std::optional<std::string> refusal = io_uring_refusal())
       conversation_.warn(Kind::unsupported, "on the service's host, " + *refusal);
     account_->begin(transport);

@@ -23,6 +23,12 @@ struct Volume {
   std::chrono::seconds on_complete_limit{3600};
 };
 
+inline constexpr uint64_t kLeastMemory = 16'000'000;
+
+// Each throws usage, saying what is allowed.
+void require_label(const std::string& name);
+void require_metrics_address(const std::string& text);
+
 // A quarter of the host's memory, up to 4 GB.
 uint64_t default_memory_budget();
 
