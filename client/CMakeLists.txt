@@ -10,7 +10,7 @@ framewire_layer(client
   output/summary.cpp output/survey.cpp)
 target_link_libraries(fw_client PUBLIC fw_transfer PRIVATE nlohmann_json::nlohmann_json)
 
-add_executable(framewire main.cpp)
+add_executable(framewire command_line.cpp main.cpp)
 target_link_libraries(framewire PRIVATE fw_client CLI11::CLI11)
 add_dependencies(framewire framewire-image)
 install(TARGETS framewire)

@@ -1,0 +1,37 @@
+"""What is typed means what the operator meant, or is refused with the cure."""
+import subprocess
+
+import pytest
+
+from tests.e2e import trees
+from tests.e2e.harness import CLIENT, SERVICE
+from tests.e2e.pictures import framewire, shot
+
+
+def test_names_that_look_like_lists_are_names(site):
+    names = ["[final]", "[a,b]", "[]", "{}", "%%", "get"]
+    site.write({f"{name}/right": 10 for name in names} | {"final/wrong": 10, "a/wrong": 10, "b/wrong": 10})
+    site.send(*names).expect(0)
+    assert set(site.landed()) == {*names, *(f"{name}/right" for name in names)}
+    site.start_client("get", site.service.url("in/[final]"), "[new]").wait().expect(0)
+    assert (site.source / "[new]/[final]/right").exists()
+    assert framewire(site.source, "inspect", "[final]").report["files"] == ["[final]/right"]
+
+
+def test_a_padded_count_is_decimal(tmp_path):
+    trees.write(tmp_path, shot(range(1, 30)))
+    [sequence] = framewire(tmp_path, "inspect", "shot", "--frames", "015", "--handles", "010").report["sequences"]
+    assert (sequence["first"], sequence["last"]) == (5, 25)
+
+
+@pytest.mark.parametrize("flags", [["--files-from"], ["--report"], ["--key"], ["--follow", "--until"]])
+def test_an_unset_variable_is_not_an_option_left_out(site, flags):
+    site.write({"a": 10})
+    assert f"{flags[-1]}: the file's name is empty" in site.send("a", *flags, "").expect(2).stderr
+    assert site.landed() == {}
+
+
+def test_a_result_that_cannot_be_written_is_a_failure(tmp_path):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([CLIENT, "inspect", tmp_path, "--json"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1 and "No space left" in done.stderr
