@@ -96,9 +96,14 @@ void FarEnd::explain_silence() {
          "{} cannot run '{}'; install Framewire there, or give its path with --remote-program", named_.host,
          options_.program);
   }
-  if (status == kSshFailed) fail(Kind::no_connection, "ssh could not log in to {}", named_.login);
-  fail(Kind::no_connection, "'{} one-job' on {} ended with status {} before it was ready", options_.program,
-       named_.host, status);
+  if (status == kSshFailed)
+    fail(Kind::no_connection,
+         "ssh could not log in to {0}; check that 'ssh {0}' works, and give its options with --ssh",
+         named_.login);
+  fail(Kind::no_connection,
+       "'{} one-job' on {} ended with status {} before it was ready; see what it printed above, or name "
+       "another program with --remote-program",
+       options_.program, named_.host, status);
 }
 
 // The address that ssh arrived at is right unless there is translation on the way, and then the name is.

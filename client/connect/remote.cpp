@@ -1,6 +1,7 @@
 #include "client/connect/remote.h"
 
 #include <charconv>
+#include <filesystem>
 #include <fstream>
 
 #include "storage/destination.h"
@@ -8,7 +9,6 @@
 namespace fw {
 namespace {
 
-constexpr std::string_view kScheme = "fw://";
 constexpr size_t kMostKeyFileBytes = 4096;
 
 [[noreturn]] void refuse(std::string_view address, std::string_view why) {
@@ -64,6 +64,11 @@ Remote parse_ssh(std::string_view address, size_t colon) {
 
 bool Remote::looks_remote(std::string_view address) {
   return ssh_colon(address) != std::string_view::npos;
+}
+
+bool Remote::names_another_host(const std::string& word) {
+  std::error_code ignored;
+  return looks_remote(word) && !std::filesystem::exists(word, ignored);
 }
 
 Remote Remote::parse_folder(std::string_view address) {

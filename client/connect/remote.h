@@ -8,12 +8,17 @@
 namespace fw {
 
 struct Remote {
+  static constexpr std::string_view kScheme = "fw://";
+
   // fw://HOST[:PORT]/VOLUME/FOLDER. The path is literal. Throws usage.
   static Remote parse(std::string_view address);
 
   // The same with a volume, or [USER@]HOST:PATH.
   static Remote parse_folder(std::string_view address);
   static bool looks_remote(std::string_view address);
+
+  // It looks so, and nothing here has that name.
+  static bool names_another_host(const std::string& word);
 
   bool by_ssh() const { return !login.empty(); }
   bool operator==(const Remote&) const = default;

@@ -34,9 +34,12 @@ Sources parse_sources(const std::vector<std::string>& addresses) {
   return sources;
 }
 
-void require_local(const std::string& folder) {
-  std::error_code ignored;
-  if (!folder.empty() && (!Remote::looks_remote(folder) || std::filesystem::exists(folder, ignored))) return;
+void require_local_destination(const JobOptions& options) {
+  const std::string& folder = options.destination;
+  if (!folder.empty() && !Remote::names_another_host(folder)) return;
+  if (!folder.empty() && !Remote::looks_remote(options.sources[0]))
+    fail(Kind::usage, "get fetches to this host; to copy '{}' to '{}', use 'framewire send'",
+         options.sources[0], folder);
   fail(Kind::usage, "get ends with a FOLDER on this host, not '{0}'; if that is its name, write ./{0}",
        folder);
 }
@@ -82,8 +85,8 @@ Fd open_folder(const std::filesystem::path& path) {
 
 void get(const JobOptions& options, Console& console, Summary& summary, const std::stop_token& stop) {
   summary.we_send = false;
+  require_local_destination(options);
   const Sources sources = parse_sources(options.sources);
-  require_local(options.destination);
   begin_job(options, sources.remote, summary);
   pb::Request request = pull_request(options, sources.paths);
   Dialler dialler(sources.remote, key_for(sources.remote, options.key_file), options, console, summary, stop);

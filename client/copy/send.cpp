@@ -179,6 +179,16 @@ class Delivery {
   std::optional<Follower> follower_;
 };
 
+void require_local_sources(const JobOptions& options) {
+  const bool leaves = Remote::looks_remote(options.destination);
+  for (const std::string& source : options.sources) {
+    // Beside a far destination, a colon is only part of a name.
+    if (!(leaves ? source.starts_with(Remote::kScheme) : Remote::names_another_host(source))) continue;
+    fail(Kind::usage, "'{}' is on another host, and send takes what is here; {}", source,
+         leaves ? "run send on that host, or get it first" : "fetch it with 'framewire get SOURCE FOLDER'");
+  }
+}
+
 }  // namespace
 
 SourceTree scan_sources(const JobOptions& options, const std::stop_token& stop) {
@@ -189,6 +199,7 @@ SourceTree scan_sources(const JobOptions& options, const std::stop_token& stop) 
 
 void send(const JobOptions& options, Console& console, Summary& summary, const std::stop_token& stop,
           const Company& company) {
+  require_local_sources(options);
   const Remote remote = Remote::parse_folder(options.destination);
   begin_job(options, remote, summary);
   Delivery(options, remote, console, summary, stop, company).run();

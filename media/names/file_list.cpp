@@ -19,10 +19,11 @@ constexpr size_t kMostListBytes = size_t{256} << 20;
 
 std::string read_all(const std::string& path) {
   const Fd file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  check(file.get(), Kind::refused, path);
+  const std::string what = fmt::format("cannot read the list of sources '{}'", path);
+  check(file.get(), Kind::refused, what);
   std::string bytes;
   std::array<char, 65536> piece{};
-  while (const ssize_t got = check(read(file.get(), piece.data(), piece.size()), Kind::refused, path)) {
+  while (const ssize_t got = check(read(file.get(), piece.data(), piece.size()), Kind::refused, what)) {
     if (bytes.size() + got > kMostListBytes)
       fail(Kind::refused, "{} is over 256 MiB; list folders or patterns", path);
     bytes.append(piece.data(), got);
@@ -66,7 +67,7 @@ std::vector<std::string> read_file_list(const std::string& path) {
     if (tidy != line && state_of(AT_FDCWD, line.c_str(), AT_SYMLINK_NOFOLLOW)) tidy = std::move(line);
     if (!tidy.empty()) sources.push_back(std::move(tidy));
   }
-  if (sources.empty()) fail(Kind::refused, "{} lists no files", path);
+  if (sources.empty()) fail(Kind::refused, "{} lists no files; it needs one path or pattern to a line", path);
   return sources;
 }
 

@@ -22,11 +22,11 @@ void authorise(const Config& config, const Access& access) {
          access.volume.substr(0, kMostNameBytes),
          visible.empty() ? "none" : fmt::to_string(fmt::join(visible, ", ")));
   }
-  if (access.right == Right::write && !key.write.contains(access.volume))
-    fail(Kind::not_admitted, "this key may not write to the volume '{}'; it needs the write right",
-         access.volume);
-  if (access.right == Right::read && !key.read.contains(access.volume))
-    fail(Kind::not_admitted, "this key may not read the volume '{}'; it needs the read right", access.volume);
+  const bool writes = access.right == Right::write;
+  if (access.right == Right::see || (writes ? key.write : key.read).contains(access.volume)) return;
+  fail(Kind::not_admitted,
+       "this key may not {0} the volume '{2}'; ask for one made with 'framewired key add NAME --{1} {2}'",
+       writes ? "write to" : "read", writes ? "write" : "read", access.volume);
 }
 
 }  // namespace fw

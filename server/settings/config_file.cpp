@@ -35,10 +35,12 @@ toml::table parse(const fs::path& file) {
   if (std::error_code absent; fs::is_directory(file, absent))
     fail(Kind::usage, "{} is a folder; name the file {} in it", file.native(), kConfigFile);
   std::ifstream stream(file, std::ios::binary);
-  if (!stream)
-    throw system_error(
-        Kind::usage,
-        fmt::format("cannot read {} ('framewired init' makes it, and --config names it)", file.native()));
+  if (!stream) {
+    const char* cure =
+        errno == EACCES ? "run this as the service's user, or with sudo"
+                        : "'framewired init' makes the settings and keys, and --config says where they are";
+    fail(Kind::usage, "{}; {}", system_error(Kind::usage, "cannot read " + file.native()).what(), cure);
+  }
   try {
     return toml::parse(stream, file.native());
   } catch (const toml::parse_error& error) {

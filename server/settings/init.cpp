@@ -44,12 +44,17 @@ void initialise(Config config, const std::vector<std::string>& volumes) {
   for (const auto& volume : config.volumes) client.write.insert(volume.first);
   client.read = client.write;
   config.validate();
+  std::error_code error;
+  if (fs::create_directories(config.folder, error)) fs::permissions(config.folder, fs::perms::owner_all);
+  if (error) {
+    fail(Kind::refused, "cannot make the folder {}: {}; choose one that this user may write, or use sudo",
+         config.folder.native(), error.message());
+  }
   for (const char* file : {kConfigFile, kKeysFile, kClientKeyFile}) {
     if (fs::exists(config.folder / file))
       fail(Kind::refused, "{} exists already; edit it, or choose another folder",
            (config.folder / file).native());
   }
-  if (fs::create_directories(config.folder)) fs::permissions(config.folder, fs::perms::owner_all);
   write_new(config.folder / kKeysFile, config.keys_text(), 0600);
   write_new(config.folder / kClientKeyFile, client.key.text() + "\n", 0600);
   write_new(config.folder / kConfigFile, config.settings_text(), 0644);

@@ -63,20 +63,25 @@ std::string add_key(const fs::path& config_file, const std::string& name, NamedK
     fail(Kind::usage, "give the key some right, with --read VOLUME or --write VOLUME");
   for (const auto* volumes : {&rights.read, &rights.write}) {
     for (const std::string& volume : *volumes) {
-      if (!config.volumes.contains(volume))
-        fail(Kind::usage, "there is no volume '{}' in {}", volume, config_file.native());
+      if (config.volumes.contains(volume)) continue;
+      std::set<std::string> known;
+      for (const auto& entry : config.volumes) known.insert(entry.first);
+      fail(Kind::usage, "there is no volume '{}' in {}, which has: {}", volume, config_file.native(),
+           listed(known));
     }
   }
   rights.key = Key::generate();
   if (!config.keys.emplace(name, rights).second)
     fail(Kind::refused, "there is a key '{}' already; remove it first, or choose another name", name);
   config.validate();
+  if (fs::exists(editor.file_of(name)))
+    fail(Kind::refused, "{} exists already; move it away, or choose another name",
+         editor.file_of(name).native());
   write_new(editor.file_of(name), rights.key.text() + "\n", 0600);
   editor.save();
   return fmt::format(
       "Copy {} to ~/.config/framewire/client.key on its holder's host, and keep it private.\nIt works once "
-      "the "
-      "service {}.\n",
+      "the service {}.\n",
       printable(editor.file_of(name).native()), kReloadAdvice);
 }
 

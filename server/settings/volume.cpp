@@ -56,8 +56,12 @@ Fd open_volume(const std::string& name, const Volume& volume) {
            name, mount.native());
     }
   }
-  if (!root)
-    throw system_error(Kind::refused, fmt::format("the service cannot open the volume '{}'", name), cause);
+  if (!root) {
+    fail(Kind::refused, "{}; check its path in the service's {}, and that the service's user may open it",
+         system_error(Kind::refused, fmt::format("the service cannot open the volume '{}'", name), cause)
+             .what(),
+         kConfigFile);
+  }
   return root;
 }
 

@@ -35,3 +35,21 @@ def test_a_result_that_cannot_be_written_is_a_failure(tmp_path):
     with open("/dev/full", "w") as full:
         done = subprocess.run([CLIENT, "inspect", tmp_path, "--json"], stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 1 and "No space left" in done.stderr
+
+
+def test_send_and_get_point_to_each_other(site):
+    site.write({"shot/a": 10, "take:1": 10})
+    url = site.service.url()
+    for arguments, cure in [(("send", url, "out"), "framewire get"), (("send", "nas:shot", "out"), "framewire get"),
+                            (("send", url, url), "on that host"), (("get", "shot", url), "framewire send")]:
+        assert cure in site.start_client(*arguments).wait().expect(2).stderr
+    assert site.send("take:1").expect(0).files == (1, 0, 0)
+
+
+def test_every_key_command_shows_and_takes_the_settings(site):
+    for command in ([], ["add"], ["list"], ["remove"]):
+        assert "--config" in site.receiver.run(SERVICE, "key", *command, "--help").stdout
+    for place in range(3):
+        words = ["key", "list"]
+        words[place:place] = ["--config", site.service.config]
+        assert "client" in site.receiver.run(SERVICE, *words).stdout
