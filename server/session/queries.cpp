@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "media/names/pattern.h"
+#include "media/names/selection.h"
 #include "server/log.h"
 #include "server/settings/volume.h"
 
@@ -15,6 +17,18 @@ constexpr size_t kPageItems = 512;
 // A file server's round trips overlap.
 constexpr size_t kLookingThreads = 8;
 constexpr size_t kLookGrain = 64;
+
+std::vector<std::string> names_matching(const Folder& folder, const std::string& path,
+                                        const std::string& pattern) {
+  const std::vector<std::string> all = list_names(folder.fd(), Kind::refused);
+  const std::vector<std::string_view> there(all.begin(), all.end());
+  std::vector<std::string> names;
+  for (const std::string& view : media::expand_views(pattern)) {
+    const media::Clip clip = media::select_pattern(media::shown_folder(path), view, there, {});
+    for (const media::Frame frame : clip.sequence.frames) names.push_back(all[frame.file]);
+  }
+  return names;
+}
 
 class Answerer {
  public:
@@ -59,19 +73,29 @@ class Answerer {
     }
   }
 
+  // As for a source, what really has the name wins over a pattern.
+  std::pair<std::shared_ptr<Folder>, std::vector<std::string>> look_up(Destination& volume) const {
+    const auto [parent, name] = split_path(query_.path());
+    std::shared_ptr<Folder> folder = volume.find(parent);
+    if (folder && !name.empty()) {
+      const std::optional<FileState> named = folder->find(name);
+      if (named && !S_ISDIR(named->mode)) return {folder, {name}};
+      if (!named && media::is_pattern(name)) return {folder, names_matching(*folder, parent, name)};
+      folder = named ? volume.find(query_.path()) : nullptr;
+    }
+    if (!folder)
+      fail(Kind::refused, "the volume '{}' has no '{}'; list the folder above it to see what is there",
+           query_.volume(), query_.path());
+    return {folder, list_names(folder->fd(), Kind::refused)};
+  }
+
   void list_files() {
     const Volume& settings = config_->volumes.at(query_.volume());
     Destination volume(open_volume(query_.volume(), settings), settings.path, "", {});
-    const auto [parent, name] = split_path(query_.path());
     std::shared_ptr<Folder> folder;
-    std::vector<std::string> names{name};
+    std::vector<std::string> names;
     try {
-      folder = volume.find(parent);
-      const std::optional<FileState> named = folder && !name.empty() ? folder->find(name) : std::nullopt;
-      if (!name.empty() && (!named || S_ISDIR(named->mode)))
-        folder = named ? volume.find(query_.path()) : nullptr;
-      if (!folder) fail(Kind::refused, "the volume '{}' has no '{}'", query_.volume(), query_.path());
-      if (!named || S_ISDIR(named->mode)) names = list_names(folder->fd(), Kind::refused);
+      std::tie(folder, names) = look_up(volume);
     } catch (const Error& error) {
       throw Error(Kind::refused, error.what());
     }

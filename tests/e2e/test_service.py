@@ -222,6 +222,11 @@ def test_ls_folds_sequences_and_stays_inside_the_volume(site):
         ["\x1b[2Jnotes"], ["sub"], ["out"]]
     text = ask(site, "ls", "show/shot", as_json=False).stdout
     assert "a.%04d.exr  1001-2200 (1198 frames, missing 1005-1006)" in text and "\x1b" not in text
+    assert ask(site, "ls", "show/shot/a.%04d.exr").report == listed | {"files": [], "folders": [], "links": []}
+    for pattern in ("a.%04d.exr  1003-1008", "a.[1003-1008].exr"):
+        text = ask(site, "ls", f"show/shot/{pattern}", as_json=False).stdout
+        assert "1003-1008 (4 frames, missing 1005-1006)" in text
+    assert "the folder has a.%04d.exr" in ask(site, "ls", "show/shot/b.####.exr").expect(4).stderr
     assert ask(site, "ls", "show/shot/a.1001.exr").expect(0).report["files"][0]["bytes"] == 2
     assert "keys.toml" not in ask(site, "ls", "show/shot/out").stdout
     for path in ("shot/out/keys.toml", "absent", "absent/too"):
