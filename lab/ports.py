@@ -21,11 +21,6 @@ def free_run(address: str, count: int) -> int:
     raise refusal
 
 
-def knock(port: int) -> None:
-    with socket.socket() as connection:
-        connection.connect_ex(("127.0.0.1", port))
-
-
 def http_get(port: int, path: str) -> str:
     """The body of a page on this host's loopback. urllib takes seconds to load on an emulated host."""
     with socket.create_connection(("127.0.0.1", port), timeout=30) as connection:

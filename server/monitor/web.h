@@ -2,25 +2,23 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <string>
-
-struct mg_connection;
-struct mg_context;
 
 namespace fw {
 
+// The library takes up to two seconds to stop, so it never is: its threads and its port last as long as the
+// process, and once this object has gone they answer only that the service is stopping.
 class Web {
  public:
   // The functions are called on threads of its own. Throws no_connection if it cannot have the address.
   Web(const std::string& address, std::function<std::string()> metrics, std::function<bool()> healthy);
+  Web(const Web&) = delete;
+  Web& operator=(const Web&) = delete;
+  ~Web();
 
  private:
-  int answer(mg_connection* connection) const;
-
-  const std::function<std::string()> metrics_;
-  const std::function<bool()> healthy_;
-  std::unique_ptr<mg_context, void (*)(mg_context*)> server_;
+  struct Pages;
+  Pages* pages_;  // Those threads own it.
 };
 
 }  // namespace fw

@@ -84,10 +84,6 @@ class Service:
             process, self.process = self.process, None
             process.signal(signal.SIGTERM)
             process.signal(signal.SIGCONT)
-            # The metrics library notices a stop only when its 2 s poll ends, which a connection hastens.
-            for _ in range(40):
-                if not process.poll(0.03):
-                    self.host.call(ports.knock, self.metrics_port)
             finished = process.wait(60)
             print(f"--- the service's log\n{finished.stderr}".encode(errors="replace").decode())
             assert_no_sanitizer_report(finished.stderr)
