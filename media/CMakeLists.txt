@@ -4,8 +4,8 @@ pkg_check_modules(openimageio REQUIRED IMPORTED_TARGET OpenImageIO)
 
 framewire_layer(media
   markup.cpp
-  frames/dpx.cpp frames/exr.cpp frames/frame_check.cpp frames/frame_reader.cpp frames/review.cpp
-  frames/tiff.cpp frames/timecode.cpp
+  frames/dpx.cpp frames/exr.cpp frames/frame_check.cpp frames/frame_reader.cpp frames/jpeg_png.cpp
+  frames/review.cpp frames/tiff.cpp frames/timecode.cpp
   helper/image_helper.cpp
   mhl/hash.cpp mhl/history.cpp mhl/manifest_reader.cpp mhl/manifest_writer.cpp mhl/seal.cpp mhl/verify.cpp
   names/file_list.cpp names/frame_range.cpp names/ignore.cpp names/pattern.cpp names/selection.cpp

@@ -33,14 +33,17 @@ constexpr auto kMagics = std::to_array<Magic>({
     {"II*\0"sv, "TIFF", false, check_tiff},
     {"MM\0+"sv, "TIFF", true, check_tiff},
     {"II+\0"sv, "TIFF", false, check_tiff},
+    {"\xff\xd8\xff", "JPEG", true, check_jpeg},
+    {"\x89PNG", "PNG", true, check_png},
 });
 
 // The content picks the parser: DPX frames named .cin are common, and every reader takes them.
 void check_structure(FrameReader& file, FrameFacts& facts) {
   const std::string_view start = file.bytes(0, std::min<uint64_t>(file.size(), 4));
-  const auto* magic = std::find_if(kMagics.begin(), kMagics.end(),
-                                   [&](const Magic& known) { return known.bytes.starts_with(start); });
-  if (magic == kMagics.end()) bad_header("does not start with a DPX, Cineon, EXR or TIFF header");
+  const auto* magic = std::find_if(kMagics.begin(), kMagics.end(), [&](const Magic& known) {
+    return known.bytes.starts_with(start.substr(0, known.bytes.size()));
+  });
+  if (magic == kMagics.end()) bad_header("does not start with a DPX, Cineon, EXR, TIFF, JPEG or PNG header");
   file.set_big_endian(magic->big_endian);
   magic->check(file, facts);
   facts.format.type = magic->type;
@@ -60,8 +63,8 @@ std::string Format::text() const {
 }
 
 bool has_known_structure(std::string_view name) {
-  static constexpr auto kExtensions =
-      std::to_array<std::string_view>({"dpx", "exr", "cin", "tif", "tiff", "dng", "sxr", "mxr"});
+  static constexpr auto kExtensions = std::to_array<std::string_view>(
+      {"dpx", "exr", "cin", "tif", "tiff", "dng", "sxr", "mxr", "jpg", "jpeg", "png"});
   return std::find(kExtensions.begin(), kExtensions.end(), extension_of(name)) != kExtensions.end();
 }
 

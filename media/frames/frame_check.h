@@ -50,7 +50,8 @@ struct FrameFacts {
   float rate = 0;  // Frames a second, or 0 if the header has none.
 };
 
-// Whether the extension is DPX's, Cineon's, EXR's, TIFF's or DNG's. Others are only checked for being empty.
+// Whether the extension is that of DPX, Cineon, EXR, TIFF, DNG, JPEG or PNG. Others are only checked for
+// being empty.
 bool has_known_structure(std::string_view name);
 
 // Works from the first bytes of a file alone, and gives nothing if the answer lies beyond them.

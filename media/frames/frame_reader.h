@@ -61,6 +61,8 @@ float plausible_rate(double rate);
 void check_dpx(FrameReader& file, FrameFacts& facts);
 void check_cineon(FrameReader& file, FrameFacts& facts);
 void check_exr(FrameReader& file, FrameFacts& facts);
+void check_jpeg(FrameReader& file, FrameFacts& facts);
+void check_png(FrameReader& file, FrameFacts& facts);
 void check_tiff(FrameReader& file, FrameFacts& facts);
 
 }  // namespace fw::media

@@ -23,7 +23,8 @@ def layouts(tmp_path_factory):
                      "zip.exr zip.exr --siappend -o:all=1 parts.exr "
                      "zip.exr -otex mipmap.exr zip.exr -d uint10 -o ten.dpx -d uint12 -o twelve.dpx "
                      "-d uint8 -o eight.dpx -d uint16 -o sixteen.dpx -o strips.tif --tile 16 16 -o tiles.tif "
-                     "-d half -o tiles.exr -d uint8 --attrib tiff:bigtiff 1 -o big.tif")
+                     "-d half -o tiles.exr -d uint8 --attrib tiff:bigtiff 1 -o big.tif "
+                     "zip.exr -d uint8 -o byte.png -o plain.jpg --attrib jpeg:progressive 1 -o passes.jpg")
     (folder / "deep.exr").write_bytes(deep_exr())
     return folder
 
@@ -88,7 +89,7 @@ def test_the_same_fault_in_17000_frames_is_one_line(tmp_path):
 
 def test_every_layout_passes_whole_and_is_named_when_cut(layouts, tmp_path):
     whole = framewire(layouts, "inspect", ".", "--deep").expect(0)
-    assert len(whole.report["stills"]) == 15 and whole.report["warnings"] == []
+    assert len(whole.report["stills"]) == 18 and whole.report["warnings"] == []
     cut_copies(layouts.iterdir(), tmp_path)
     assert faults(framewire(tmp_path, "inspect", ".").expect(1)) == {p.name: "truncated" for p in tmp_path.iterdir()}
 
@@ -111,13 +112,24 @@ def test_a_render_that_died_is_truncated(layouts, tmp_path):
     assert faults(framewire(tmp_path, "inspect", ".").expect(1)) == {"died.exr": "truncated"}
 
 
+def test_jpeg_and_png_end_at_their_own_mark(layouts, tmp_path):
+    jpeg, png = (layouts / "plain.jpg").read_bytes(), (layouts / "byte.png").read_bytes()
+    thumbnail = jpeg[:2] + b"\xff\xe9" + struct.pack(">H", len(jpeg) + 2) + jpeg
+    trees.write(tmp_path, {"trailer.jpg": jpeg + b"camera", "trailer.png": png + b"editor",
+                           "nested.jpg": thumbnail + jpeg[2:], "thumbnail.jpg": thumbnail,
+                           "sized.jpg": (thumbnail + jpeg[2:-99]).ljust(2 * len(jpeg) + 4, b"\0"),
+                           "sized.png": png[:99].ljust(len(png), b"\0")})
+    outcome = framewire(tmp_path, "inspect", ".").expect(1)
+    assert faults(outcome) == dict.fromkeys(["thumbnail.jpg", "sized.jpg", "sized.png"], "truncated")
+
+
 def test_only_deep_finds_damage_inside_the_picture(layouts, tmp_path):
     data = (layouts / "zip.exr").read_bytes()
     (tmp_path / "a.exr").write_bytes(data[:5000] + bytes(200) + data[5200:])
-    (tmp_path / "b.png").write_bytes(b"not a picture")
+    (tmp_path / "b.bmp").write_bytes(b"not a picture")
     framewire(tmp_path, "inspect", ".").expect(0)
     assert faults(framewire(tmp_path, "inspect", ".", "--deep").expect(1)) == {
-        "a.exr": "undecodable", "b.png": "bad_header"}
+        "a.exr": "undecodable", "b.bmp": "bad_header"}
 
 
 @pytest.mark.unsanitized

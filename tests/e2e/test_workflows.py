@@ -8,6 +8,7 @@ import pytest
 
 from tests.e2e import trees
 from tests.e2e.harness import Service, on_lanes, wait_until
+from tests.e2e.pictures import oiiotool
 
 MIB = 1 << 20
 HEADER_BYTES = 2048
@@ -95,6 +96,19 @@ def test_a_marker_ends_the_job_and_sidecars_go_last(site, render, flags):
     else:
         (site.source / "done").unlink()
         site.assert_all_landed()
+
+
+@pytest.mark.parametrize("extension", ["jpg", "png"])
+def test_jpeg_and_png_frames_leave_once_they_have_their_end(site, render, extension):
+    oiiotool(site.near, f"--pattern noise 64x32 3 -d uint8 -o whole.{extension}")
+    whole = (site.near / f"whole.{extension}").read_bytes()
+    first, second = (f"shot/s.000{number}.{extension}" for number in (1, 2))
+    site.write({first: whole[:-1], second: whole})
+    job = site.start_send("shot", "--follow", "--frames", "1-2")
+    wait_until((site.destination / second).exists)
+    assert not (site.destination / first).exists()
+    site.write({first: whole})
+    assert job.wait().expect(0).files == (2, 0, 0) and (site.destination / first).read_bytes() == whole
 
 
 def test_what_never_finishes_is_named_and_held_back(site, render):
