@@ -1,6 +1,7 @@
 #include "client/copy/get.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "client/copy/arrivals.h"
 #include "client/output/send_report.h"
@@ -76,6 +77,17 @@ void take_notes(Conversation& conversation, Arrivals& arrivals) {
   }
 }
 
+// A seal looks for histories as far up as the top of its volume. Here that is the outermost folder with one.
+NamedFolder from_outermost_history(NamedFolder folder) {
+  for (NamedFolder wider = folder; wider.existing.has_relative_path();) {
+    wider.missing = join_path(wider.existing.filename().native(), wider.missing);
+    wider.existing = wider.existing.parent_path();
+    if (eaccess(wider.existing.c_str(), R_OK) != 0 || !is_plain_path(wider.missing)) break;
+    if (eaccess((wider.existing / mhl::kHistoryFolder / mhl::kChainName).c_str(), R_OK) == 0) folder = wider;
+  }
+  return folder;
+}
+
 Fd open_folder(const std::filesystem::path& path) {
   const std::string cannot_open = fmt::format("cannot open the folder '{}'", path.native());
   return Fd(check(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), Kind::refused, cannot_open));
@@ -91,7 +103,8 @@ void get(const JobOptions& options, Console& console, Summary& summary, const st
   pb::Request request = pull_request(options, sources.paths);
   Dialler dialler(sources.remote, key_for(sources.remote, options.key_file), options, console, summary, stop);
   dialler.limit_rate(options.bytes_a_second);
-  const NamedFolder folder(options.destination);
+  NamedFolder folder(options.destination);
+  if (request.pull().manifest()) folder = from_outermost_history(folder);
   Ledger ledger(own_ledger_file(), [&](const std::string& complaint) { console.note(complaint); });
   if (const std::optional<std::string> refusal = io_uring_refusal())
     summary.warn(problem_with("", {Kind::unsupported, *refusal}));

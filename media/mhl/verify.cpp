@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <filesystem>
 #include <unordered_set>
 
 #include "base/signals.h"
@@ -204,13 +205,16 @@ Verification verify(const std::string& target, VerifyProgress& progress, const s
   std::string folder = target;
   std::string manifest;
   const std::optional<FileState> state = state_of(AT_FDCWD, target.c_str(), 0);
-  if (!state) throw system_error(Kind::refused, target);
+  if (!state) throw system_error(Kind::refused, fmt::format("cannot read '{}'", target));
   if (!S_ISDIR(state->mode)) {
     manifest = split_path(target).second;
     folder = target.substr(0, target.size() - manifest.size()) + ".";
-    // A generation says little on its own, so it stands for its whole history.
-    if (state_of(AT_FDCWD, join_path(folder, kChainName).c_str(), 0))
-      return verify(folder + ".", progress, stop);
+  }
+  // A generation says little on its own, so it stands for its whole history, as the history's folder does.
+  if (state_of(AT_FDCWD, join_path(folder, kChainName).c_str(), 0) &&
+      std::filesystem::canonical(folder).filename() == kHistoryFolder) {
+    folder = join_path(folder, "..");
+    manifest.clear();
   }
   const Fd root(check(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), Kind::refused, folder));
   Verification result = Verifier(root.get(), manifest, progress, stop).run();

@@ -224,6 +224,17 @@ def test_a_job_that_lacks_a_file_is_sealed_only_by_its_rerun(site, fault):
     framewire(site.destination, "verify", "card").expect(0)
 
 
+def test_a_get_is_held_to_a_history_above_its_folder(site):
+    trees.write(site.service.volume, {"R/s1/a": b"good", "later/s1/a": b"rot!"})
+    site.start_client("get", site.service.url("R"), "here", "--mhl").wait().expect(0)
+    (site.source / "here/R/s1/a").unlink()
+    for source, status in (("later/s1/a", 1), ("R/s1/a", 0)):
+        outcome = site.start_client("get", site.service.url(source), "here/R/s1", "--mhl", "--overwrite").wait()
+        assert faults(outcome.expect(status), "errors") == ({"a": "mismatch"} if status else {})
+    for target in ("here/R", "here/R/ascmhl"):
+        assert framewire(site.source, "verify", target).expect(0).report["verified"] == 1
+
+
 def test_a_get_that_lacks_a_file_is_not_sealed(site):
     trees.write(site.destination, {"card/a": 3, "card/b": 3})
     site.write({"here/card/b": b"other"})
