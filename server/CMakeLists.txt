@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(tomlplusplus REQUIRED)
-pkg_check_modules(server_libraries REQUIRED IMPORTED_TARGET prometheus-cpp-core libsystemd sqlite3)
+pkg_check_modules(server_libraries REQUIRED IMPORTED_TARGET prometheus-cpp-core libsystemd)
 find_library(civetweb civetweb REQUIRED)
 
 framewire_layer(server

@@ -2,9 +2,8 @@
 #pragma once
 
 #include <functional>
-#include <memory>
-#include <mutex>
 
+#include "storage/database.h"
 #include "transfer/messages.pb.h"
 
 namespace fw {
@@ -24,8 +23,7 @@ pb::JobRecord carried_on(const pb::JobRecord& earlier, pb::JobRecord session);
 
 class History {
  public:
-  explicit History(std::string path);
-  ~History();
+  explicit History(const std::string& path);
 
   // Empty if there is none.
   pb::JobRecord find(const std::string& key_name, const std::string& id);
@@ -37,13 +35,7 @@ class History {
   void each(const std::function<bool(pb::JobRecord)>& take);
 
  private:
-  class Database;
-  void attempt(const std::function<void(Database&)>& work);
-
-  const std::string path_;
-  std::mutex mutex_;
-  std::unique_ptr<Database> database_;
-  bool complained_ = false;
+  Database database_;
 };
 
 }  // namespace fw

@@ -1,14 +1,13 @@
 // Remembers which files landed and were flushed, so that a second run can skip them unread.
 //
-// It is only a cache. Nothing here throws: a damaged ledger is replaced, and a useless one vouches for
+// It is only a cache. Nothing here throws: a damaged ledger is emptied, and a useless one vouches for
 // nothing.
 #pragma once
 
 #include <functional>
-#include <memory>
-#include <mutex>
 #include <string>
 
+#include "storage/database.h"
 #include "storage/file_state.h"
 
 namespace fw {
@@ -26,8 +25,7 @@ class Ledger {
     bool vouched = false;
   };
 
-  Ledger(std::string path, std::function<void(const std::string&)> complain);
-  ~Ledger();
+  Ledger(const std::string& path, std::function<void(const std::string&)> complain);
 
   void record(std::span<const Row> rows);
 
@@ -35,14 +33,7 @@ class Ledger {
   void ask(std::span<Question> questions);
 
  private:
-  class Database;
-  void transact(const std::function<void(Database&)>& work);
-
-  const std::string path_;
-  const std::function<void(const std::string&)> complain_;
-  std::mutex mutex_;
-  std::unique_ptr<Database> database_;
-  bool complained_ = false;
+  Database database_;
 };
 
 }  // namespace fw
