@@ -69,11 +69,17 @@ IMB_MGR* ipsec_manager() {
     Handle<IMB_MGR, free_mb_mgr> made(alloc_mb_mgr(0));
     IMB_ARCH architecture = IMB_ARCH_NONE;
     if (made) init_mb_mgr_auto(made.get(), &architecture);
-    if (architecture < IMB_ARCH_SSE) made.reset();
+    // The error says that its self-test failed on this processor.
+    if (architecture < IMB_ARCH_SSE || imb_get_errno(made.get()) != 0) made.reset();
     return made;
   }();
   return manager.get();
 }
+
+// The library's key schedule grew from 1,024 bytes to 1,280 in version 1.4, under the same soname.
+struct alignas(64) KeySchedule : gcm_key_data {
+  std::array<uint8_t, 1024> room_to_grow;
+};
 
 class IpsecGcm final : public Gcm {
  public:
@@ -98,7 +104,7 @@ class IpsecGcm final : public Gcm {
   }
 
  private:
-  alignas(64) gcm_key_data key_{};
+  KeySchedule key_{};
   gcm_context_data context_{};
   IMB_MGR* manager_ = ipsec_manager();
 };
