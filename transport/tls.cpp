@@ -51,6 +51,13 @@ SSL_CTX* context() {
         SSL_CTX_set_ciphersuites(made.get(), kCipherSuite) != 1) {
       fail(Kind::internal, "OpenSSL has no TLS 1.3 with {}", kCipherSuite);
     }
+    // A context starts with the host's settings. Left to the handshake, this would pass for a wrong key.
+    const long newest = SSL_CTX_get_max_proto_version(made.get());
+    if ((newest != 0 && newest < TLS1_3_VERSION) ||
+        (SSL_CTX_get_options(made.get()) & SSL_OP_NO_TLSv1_3) != 0) {
+      fail(Kind::internal,
+           "this host's OpenSSL settings forbid TLS 1.3; see MaxProtocol and Protocol in openssl.cnf");
+    }
     SSL_CTX_set_num_tickets(made.get(), 0);
     SSL_CTX_set_session_cache_mode(made.get(), SSL_SESS_CACHE_OFF);
     SSL_CTX_clear_options(made.get(), SSL_OP_ALLOW_NO_DHE_KEX);
