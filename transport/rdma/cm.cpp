@@ -17,15 +17,30 @@ constexpr int kNoListener = 8;
 constexpr int kStaleConnection = 10;
 constexpr int kRejectedByProgram = 28;
 
-std::string_view advice_for(rdma_cm_event_type type, int status) {
-  switch (type) {
+constexpr size_t kMostRejectionBytes = 148;
+
+// iWARP's drivers disagree on which of ECONNREFUSED and ECONNRESET means that nothing listens, so only the
+// private data shows that a service answered.
+std::string advice_for_rejection(const CmEvent& event) {
+  if (event.carried<wire::Presence>()) {
+    const std::string reason = event.text_after<wire::Presence>();
+    return reason.empty() ? "the service turned the lane away; its log says why"
+                          : "the service turned the lane away: " + reason;
+  }
+  if (event.status == kRejectedByProgram) return "the program on that port turned the lane away";
+  const bool unanswered =
+      event.status == kNoListener || event.status == -ECONNREFUSED || event.status == -ECONNRESET;
+  return unanswered ? "nothing accepts RDMA on that port" : "";
+}
+
+std::string advice_for(const CmEvent& event) {
+  switch (event.type) {
     case RDMA_CM_EVENT_ADDR_ERROR:
       return "no RDMA port of this host reaches that address";
     case RDMA_CM_EVENT_ROUTE_ERROR:
       return "the fabric gave no path; check the subnet manager and the partition";
     case RDMA_CM_EVENT_REJECTED:
-      if (status == kNoListener || status == -ECONNREFUSED) return "nothing accepts RDMA on that port";
-      return status == kRejectedByProgram ? "the service turned the lane away; its log says why" : "";
+      return advice_for_rejection(event);
     case RDMA_CM_EVENT_DEVICE_REMOVAL:
       return "the RDMA device has gone";
     default:
@@ -40,7 +55,7 @@ std::string CmEvent::text() const {
   std::string text = rdma_event_str(type);
   if (status < 0) text += ": " + std::generic_category().message(-status);
   if (status > 0) text += fmt::format(", reason {}", status);
-  const std::string_view advice = advice_for(type, status);
+  const std::string advice = advice_for(*this);
   return advice.empty() ? text : fmt::format("{} ({})", advice, text);
 }
 
@@ -85,13 +100,19 @@ void set_ack_timeout(rdma_cm_id* id) {
   rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &exponent, sizeof exponent);
 }
 
+void turn_away(rdma_cm_id* id, std::string_view reason) {
+  const auto presence = wire::encode(wire::Presence{});
+  std::string answer(presence.begin(), presence.end());
+  if (answer.size() + reason.size() <= kMostRejectionBytes) answer += reason;
+  rdma_reject(id, answer.data(), answer.size());
+}
+
 rdma_conn_param connection_parameters(std::span<const uint8_t> private_data) {
-  // A lane has one READ at most, its pulse. Credits guarantee a posted receive, so "receiver not ready" is a
-  // bug to show, not to retry.
+  // Credits guarantee a posted receive, so "receiver not ready" is a bug to show, not to retry.
   return {.private_data = private_data.data(),
           .private_data_len = static_cast<uint8_t>(private_data.size()),
-          .responder_resources = 1,
-          .initiator_depth = 1,
+          .responder_resources = kReadDepth,
+          .initiator_depth = kReadDepth,
           .retry_count = kRetries,
           .rnr_retry_count = 0};
 }

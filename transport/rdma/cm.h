@@ -3,6 +3,7 @@
 
 #include <rdma/rdma_cma.h>
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +12,9 @@
 #include "transport/wire.h"
 
 namespace fw {
+
+// A lane has one READ at most, its pulse.
+inline constexpr uint8_t kReadDepth = 1;
 
 using CmId = Handle<rdma_cm_id, rdma_destroy_id>;
 
@@ -27,6 +31,13 @@ struct CmEvent {
     if (private_data.size() < Structure::kBytes) return std::nullopt;
     const auto structure = wire::decode<Structure>(private_data.data());
     return structure.magic == wire::Ticket::kMagic ? std::optional(structure) : std::nullopt;
+  }
+
+  // What follows a structure that it carries.
+  template <typename Structure>
+  std::string text_after() const {
+    const auto rest = std::span(private_data).subspan(Structure::kBytes);
+    return {rest.begin(), std::find(rest.begin(), rest.end(), 0)};
   }
 
   bool rejected_as_stale() const;
@@ -51,6 +62,9 @@ class CmChannel {
 
 // Call before the route is resolved, or before accepting.
 void set_ack_timeout(rdma_cm_id* id);
+
+// Rejects a request, and says that a service is here. The reason goes too, if it fits.
+void turn_away(rdma_cm_id* id, std::string_view reason = {});
 
 // `private_data` must outlive the call that is given these.
 rdma_conn_param connection_parameters(std::span<const uint8_t> private_data);

@@ -107,8 +107,7 @@ class RdmaListener::State {
       return;
     }
     const std::optional<wire::Ticket> ticket = event.carried<wire::Ticket>();
-    if (!ticket || !desk_.admit(*ticket, [&] { return accept(std::move(id)); }))
-      rdma_reject(event.id, kPresence.data(), kPresence.size());
+    if (!ticket || !desk_.admit(*ticket, [&] { return accept(std::move(id)); })) turn_away(event.id);
   }
 
   static std::unique_ptr<Link> accept(CmId requested) {

@@ -48,6 +48,7 @@ std::string explain(const ibv_wc& failed) {
   if (failed.vendor_err != 0) text += fmt::format(", vendor code {:#x}", failed.vendor_err);
   if (failed.status == IBV_WC_RETRY_EXC_ERR)
     text += " (the path is down, or a switch's MTU is smaller than the ports')";
+  if (failed.status == IBV_WC_WR_FLUSH_ERR) text += " (the peer or the card ended the connection)";
   return text;
 }
 
@@ -71,14 +72,36 @@ RdmaLink::RdmaLink(CmEndpoint endpoint, bool connected_here)
     : Link(connected_here),
       endpoint_(std::move(endpoint)),
       port_(query_port(endpoint_.id->verbs, endpoint_.id->port_num)) {
-  rdma_cm_id* id = endpoint_.id.get();
+  try {
+    check_port();
+    make_queues();
+  } catch (const Error& error) {
+    if (!connected_here) turn_away(endpoint_.id.get(), error.what());
+    throw;
+  }
+}
+
+void RdmaLink::check_port() const {
   if (!port_.unfit.empty()) fail(Kind::no_connection, "the RDMA device {} {}", port_.device, port_.unfit);
+  // On RoCE the connecting side's MTU becomes the path's, with no negotiation. A card would connect all the
+  // same, and then drop every full packet.
+  const rdma_route& route = endpoint_.id->route;
+  if (connected_here() || port_.fabric != Fabric::roce || port_.mtu == 0 || route.num_paths == 0) return;
+  if (const uint32_t path_mtu = bytes_in(static_cast<ibv_mtu>(route.path_rec->mtu)); path_mtu > port_.mtu) {
+    fail(Kind::no_connection,
+         "the client's RoCE MTU is {} and that of {} is {}; give both hosts' interfaces the same MTU",
+         path_mtu, port_.name(), port_.mtu);
+  }
+}
+
+void RdmaLink::make_queues() {
+  rdma_cm_id* id = endpoint_.id.get();
   domain_.reset(made(ibv_alloc_pd(id->verbs), "ibv_alloc_pd"));
   notice_region_ =
       pin({reinterpret_cast<uint8_t*>(notices_.get()), sizeof(NoticeBuffers)}, IBV_ACCESS_LOCAL_WRITE);
   // On iWARP the answer to a READ arrives as a remote write.
-  pulse_region_ = pin(notices_->pulse, connected_here ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE
-                                                      : IBV_ACCESS_REMOTE_READ);
+  pulse_region_ = pin(notices_->pulse, connected_here() ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE
+                                                        : IBV_ACCESS_REMOTE_READ);
 
   completion_channel_.reset(made(ibv_create_comp_channel(id->verbs), "ibv_create_comp_channel"));
   set_nonblocking(completion_channel_->fd);
@@ -118,17 +141,19 @@ void RdmaLink::take_welcome(const CmEvent& established) {
   const std::optional<wire::Welcome> welcome = established.carried<wire::Welcome>();
   if (!welcome) fail(Kind::no_connection, "another program has that port");
   peer_ = *welcome;
-  const auto name = std::span(established.private_data).subspan(wire::Welcome::kBytes);
-  peer_port_.assign(name.begin(), std::find(name.begin(), name.end(), 0));
+  peer_port_ = established.text_after<wire::Welcome>();
   pulse_timer_ = Fd(check(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), Kind::internal, "timerfd_create"));
 }
 
 LinkFacts RdmaLink::facts() const {
-  ibv_qp_attr negotiated{};
-  ibv_qp_init_attr initial{};
-  check_verb(ibv_query_qp(endpoint_.id->qp, &negotiated,
-                          IBV_QP_PATH_MTU | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_MAX_DEST_RD_ATOMIC, &initial),
-             "ibv_query_qp");
+  // Chelsio's and Intel's iWARP drivers answer the query with zeros.
+  ibv_qp_attr negotiated{.max_rd_atomic = kReadDepth, .max_dest_rd_atomic = kReadDepth};
+  if (port_.fabric != Fabric::iwarp) {
+    ibv_qp_init_attr initial{};
+    check_verb(ibv_query_qp(endpoint_.id->qp, &negotiated,
+                            IBV_QP_PATH_MTU | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_MAX_DEST_RD_ATOMIC, &initial),
+               "ibv_query_qp");
+  }
   return {.port = port_.name(),
           .peer_port = peer_port_,
           .fabric = std::string(name_of(port_.fabric)),
@@ -167,7 +192,18 @@ void RdmaLink::post_receive(uint32_t index) {
   ibv_recv_wr request{
       .wr_id = RequestId{RequestId::receive, index}.packed(), .sg_list = &memory, .num_sge = 1};
   ibv_recv_wr* refused = nullptr;
-  check_verb(ibv_post_recv(endpoint_.id->qp, &request, &refused), "ibv_post_recv");
+  check_posted(ibv_post_recv(endpoint_.id->qp, &request, &refused));
+}
+
+void RdmaLink::post_send(ibv_send_wr& first) const {
+  ibv_send_wr* refused = nullptr;
+  check_posted(ibv_post_send(endpoint_.id->qp, &first, &refused));
+}
+
+// Chelsio's cards refuse requests once the connection has ended. Others take them, and flush them.
+void RdmaLink::check_posted(int result) const {
+  if (result != 0)
+    check_verb(result, fmt::format("an RDMA lane on {} broke: it takes no more requests", port_.name()));
 }
 
 // Every request is signalled: Soft-iWARP may still be reading an unsignalled one's buffer after a later
@@ -194,8 +230,7 @@ void RdmaLink::post_backlog() {
       write.wr_id = RequestId{RequestId::write, *next.buffer}.packed();
       write.wr.rdma = {next.remote_address, next.remote_key};
     }
-    ibv_send_wr* refused = nullptr;
-    check_verb(ibv_post_send(endpoint_.id->qp, next.buffer ? &write : &send, &refused), "ibv_post_send");
+    post_send(next.buffer ? write : send);
     sends_posted_ += next.buffer ? 2 : 1;
   }
 }
@@ -219,8 +254,7 @@ void RdmaLink::take_pulse() {
                    .opcode = IBV_WR_RDMA_READ,
                    .send_flags = IBV_SEND_SIGNALED};
   read.wr.rdma = {peer_.address, peer_.key};
-  ibv_send_wr* refused = nullptr;
-  check_verb(ibv_post_send(endpoint_.id->qp, &read, &refused), "ibv_post_send");
+  post_send(read);
   ++sends_posted_;
   pulse_posted_ = true;
 }

@@ -1,4 +1,7 @@
 // A link over one reliable queue pair. A parcel is an RDMA WRITE, and every notice a SEND.
+//
+// The device's asynchronous events are left unread. Whatever ends a queue pair also fails its posted receives
+// or its pulse, and events that nobody has fetched hold up no teardown.
 #pragma once
 
 #include <deque>
@@ -16,7 +19,8 @@ struct CmEndpoint {
 
 class RdmaLink final : public Link {
  public:
-  // Makes the queue pair and posts its receives. Connect or accept after this.
+  // Makes the queue pair and posts its receives. Connect or accept after this. A request that cannot be
+  // served is told why.
   RdmaLink(CmEndpoint endpoint, bool connected_here);
   ~RdmaLink() override;
 
@@ -53,8 +57,12 @@ class RdmaLink final : public Link {
 
   using Region = Handle<ibv_mr, ibv_dereg_mr>;
 
+  void check_port() const;
+  void make_queues();
   Region pin(Bytes memory, unsigned access) const;
   void post_receive(uint32_t index);
+  void post_send(ibv_send_wr& first) const;
+  void check_posted(int result) const;
   void post_backlog();
   void take_pulse();
   void complete(const ibv_wc& completion, LinkEvents& events);
