@@ -205,16 +205,17 @@ void add_job(CLI::App& command, CommandLine& line, const char* sources, const ch
 }
 
 void add_shard(CLI::App& send, JobOptions& job) {
-  add_read_by(send, "--shard", "Send only share K of N, from 1; slurm takes this task's place",
-              [&](const std::string& text) {
-                if (send.count("--mhl") + send.count("--report") > 0) {
-                  fail(Kind::usage,
-                       "--mhl and --report describe the whole, and a shard is a part; when all shards are "
-                       "done, give them "
-                       "to the same command without --shard");
-                }
-                job.shard = Shard::parse(text);
-              })
+  const auto set_shard = [&](const std::string& text) {
+    if (send.count("--mhl") + send.count("--report") > 0) {
+      fail(
+          Kind::usage,
+          "--mhl and --report describe the whole, and a shard is a part; when all shards are done, give them "
+          "to the same command without --shard");
+    }
+    job.shard = Shard::parse(text);
+  };
+  send.add_option_function<std::string>("--shard", set_shard,
+                                        "Send only share K of N, from 1; slurm takes this task's place")
       ->type_name("K/N|slurm");
 }
 
@@ -228,7 +229,10 @@ void add_following(CLI::App& send, FollowOptions& options) {
                   "Stop following when nothing has changed for this long (default: 600, unless there is a "
                   "range or --until)")
       ->type_name("SECONDS")
-      ->check(CLI::Range(0.001, 1e9).description(""))
+      ->check(reader([](const std::string& text) {
+        if (!(std::atof(text.c_str()) > 0))
+          fail(Kind::usage, "give a number of seconds above 0, not '{}'", text);
+      }))
       ->needs(follow);
 }
 
@@ -374,7 +378,7 @@ std::optional<CommandLine> CommandLine::parse(int count, char** arguments) {
     row.add_options(*command, line);
   }
   // After the commands, which would inherit it.
-  app.footer("Each command has its own --help. After an interruption or an error, the same command resumes.");
+  app.footer("Each command has its own --help. After an interruption, the same command resumes.");
   try {
     app.parse(count, arguments);
     if (line.command == Command::send || line.command == Command::get) take_destination(line);

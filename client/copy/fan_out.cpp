@@ -18,6 +18,9 @@ std::vector<JobOptions> options_for_each(const JobOptions& options) {
     if (!options.also_keys.empty()) next.key_file = options.also_keys[index];
     next.report_file.clear();
   }
+  // A slip in one address is bad usage, and must not start the others.
+  require_local_sources(options);
+  for (const JobOptions& one : each) Remote::parse_folder(one.destination);
   return each;
 }
 

@@ -63,6 +63,8 @@ void begin_job(const JobOptions& options, const Remote& remote, Summary& summary
   summary.dry_run = options.dry_run;
   summary.strict = options.strict;
   summary.shard = options.shard;
+  const media::Selection& selection = options.scan.selection;
+  summary.selective = selection.frames || !selection.excluded.patterns().empty();
   if (remote.by_ssh() && !options.key_file.empty() && options.also.empty())
     fail(Kind::usage, "--key is for a service; write fw://HOST/VOLUME/FOLDER, or drop it to go through ssh");
   require_writable_report(options.report_file);

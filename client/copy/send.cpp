@@ -179,22 +179,25 @@ class Delivery {
   std::optional<Follower> follower_;
 };
 
-void require_local_sources(const JobOptions& options) {
-  const bool leaves = Remote::looks_remote(options.destination);
-  for (const std::string& source : options.sources) {
-    // Beside a far destination, a colon is only part of a name.
-    if (!(leaves ? source.starts_with(Remote::kScheme) : Remote::names_another_host(source))) continue;
-    fail(Kind::usage, "'{}' is on another host, and send takes what is here; {}", source,
-         leaves ? "run send on that host, or get it first" : "fetch it with 'framewire get SOURCE FOLDER'");
-  }
-}
-
 }  // namespace
 
 SourceTree scan_sources(const JobOptions& options, const std::stop_token& stop) {
   SourceTree tree = scan(options.sources, scan_options_for(options), stop);
   if (options.shard) keep_share(tree, *options.shard);
   return tree;
+}
+
+void require_local_sources(const JobOptions& options) {
+  const bool leaves = Remote::looks_remote(options.destination);
+  for (const std::string& source : options.sources) {
+    // Beside a far destination, a colon is only part of a name.
+    if (!(leaves ? source.starts_with(Remote::kScheme) : Remote::names_another_host(source))) continue;
+    const char* cure = source != options.sources.front()
+                           ? "the destination comes last, and --also adds another"
+                       : leaves ? "run send on that host, or get it first"
+                                : "fetch it with 'framewire get SOURCE FOLDER'";
+    fail(Kind::usage, "'{}' is on another host, and send takes what is here; {}", source, cure);
+  }
 }
 
 void send(const JobOptions& options, Console& console, Summary& summary, const std::stop_token& stop,

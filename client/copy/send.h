@@ -13,6 +13,9 @@ struct Company {
   size_t place = 0;
 };
 
+// Throws usage, saying what was probably meant.
+void require_local_sources(const JobOptions& options);
+
 SourceTree scan_sources(const JobOptions& options, const std::stop_token& stop);
 
 // Throws what ends the job. What ends one entry goes in the summary.

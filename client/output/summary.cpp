@@ -43,7 +43,8 @@ std::string Summary::text() const {
         shard->number, shard->count);
   } else if (!dry_run) {
     text +=
-        fmt::format("\nEverything is on {} disk, verified and flushed.", we_send ? "the far" : "this host's");
+        fmt::format("\n{} is on {} disk, verified and flushed.",
+                    selective ? "All that was selected" : "Everything", we_send ? "the far" : "this host's");
   }
   if (!warnings().empty()) {
     text += fmt::format("\nSee the {} above{}.", count_of(warnings().size(), "warning"),

@@ -23,6 +23,7 @@ class Summary : public ProblemLog {
   std::vector<RailUse> rails;
   bool encrypted = true;
   bool dry_run = false;
+  bool selective = false;  // An option may have left part of the sources out.
   std::optional<Shard> shard;
   uint64_t sent = 0;
   uint64_t skipped = 0;

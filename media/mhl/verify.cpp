@@ -209,6 +209,8 @@ Verification verify(const std::string& target, VerifyProgress& progress, const s
   if (!S_ISDIR(state->mode)) {
     manifest = split_path(target).second;
     folder = target.substr(0, target.size() - manifest.size()) + ".";
+    if (!is_manifest_name(manifest) && manifest != kChainName)
+      fail(Kind::refused, "'{}' is not a folder or an .mhl file; name the folder that holds it", target);
   }
   // A generation says little on its own, so it stands for its whole history, as the history's folder does.
   if (state_of(AT_FDCWD, join_path(folder, kChainName).c_str(), 0) &&

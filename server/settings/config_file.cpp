@@ -60,7 +60,7 @@ std::string text_of(const toml::node& node) {
 }
 
 int64_t number_of(const toml::node& node, int64_t least, int64_t most) {
-  const std::string kind = fmt::format("a whole number from {} to {}", least, most);
+  const std::string kind = fmt::format("a whole number from {} to {}, without quotes", least, most);
   const auto number = value_of<int64_t>(node, kind);
   if (number < least || number > most) complain(node.source(), "this must be " + kind);
   return number;

@@ -41,9 +41,24 @@ def test_send_and_get_point_to_each_other(site):
     site.write({"shot/a": 10, "take:1": 10})
     url = site.service.url()
     for arguments, cure in [(("send", url, "out"), "framewire get"), (("send", "nas:shot", "out"), "framewire get"),
-                            (("send", url, url), "on that host"), (("get", "shot", url), "framewire send")]:
+                            (("send", url, url), "on that host"), (("get", "shot", url), "framewire send"),
+                            (("send", "shot", url, "take"), "comes last"),
+                            (("send", "shot", url, "--also", "nas/show"), "write fw://")]:
         assert cure in site.start_client(*arguments).wait().expect(2).stderr
+    assert site.landed() == {}
     assert site.send("take:1").expect(0).files == (1, 0, 0)
+
+
+def test_a_part_is_not_called_everything(site):
+    site.write(shot(range(1, 4)))
+    for flags in (["--frames", "1-2"], ["--exclude", "*3.dpx"]):
+        assert "All that was selected is on" in site.send("shot", *flags, as_json=False).expect(0).stdout
+    assert "Everything is on" in site.send("shot", as_json=False).expect(0).stdout
+
+
+def test_verify_of_a_frame_asks_for_its_folder(tmp_path):
+    trees.write(tmp_path, shot([1]))
+    assert "name the folder" in framewire(tmp_path, "verify", "shot/a.0001.dpx").expect(4).stderr
 
 
 def test_every_key_command_shows_and_takes_the_settings(site):
