@@ -20,11 +20,22 @@ foreach(entry framewire.1 framewired.8)
           RENAME ${program})
 endforeach()
 
+foreach(page framewire-image.1 framewire-sbatch.1)
+  add_custom_command(
+    OUTPUT ${page}.gz
+    COMMAND gzip -9n < ${CMAKE_CURRENT_SOURCE_DIR}/${page} > ${page}.gz
+    DEPENDS ${page}
+    VERBATIM)
+  add_custom_target(${page}_manual ALL DEPENDS ${page}.gz)
+  install(FILES ${made}/${page}.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+endforeach()
+
 install(PROGRAMS ${deploy}/slurm/framewire-sbatch TYPE BIN)
 install(DIRECTORY ${deploy}/grafana ${deploy}/prometheus DESTINATION ${CMAKE_INSTALL_DATADIR}/framewire)
 install(FILES ${deploy}/framewired.toml DESTINATION ${CMAKE_INSTALL_DATADIR}/framewire)
 install(FILES ${deploy}/framewire.sysusers DESTINATION lib/sysusers.d RENAME framewire.conf)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ TYPE DOC)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md TYPE DOC)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright)
 
 # `cmake --install --prefix` chooses the prefix late, so what depends on it is done while installing.

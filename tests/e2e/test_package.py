@@ -37,14 +37,24 @@ def test_the_unit_names_the_installed_service(prefix):
     unit = prefix / "lib/systemd/system/framewired.service"
     programs = [shlex.split(line)[0] for line in re.findall(r"^Exec\w+=(.*framewired.*)", unit.read_text(), re.M)]
     assert programs == [str(prefix / "bin/framewired").replace("%", "%%")] * 2
-    run("systemd-analyze", "verify", unit)
+    run("systemd-analyze", "verify", "--man=no", unit)
 
 
-@pytest.mark.parametrize("program, section", [("framewire", 1), ("framewired", 8)])
-def test_the_page_and_completions_have_every_option(prefix, program, section):
-    page = run("man", "--warnings", "-l", prefix / f"share/man/man{section}/{program}.{section}.gz",
-               env=os.environ | {"MANWIDTH": "500", "LC_ALL": "C"})
-    assert not page.stderr
+def manual_page(prefix, program):
+    [page] = prefix.glob(f"share/man/*/{program}.?.gz")
+    shown = run("man", "--warnings", "-l", page, env=os.environ | {"MANWIDTH": "500", "LC_ALL": "C"})
+    assert not shown.stderr
+    return shown.stdout
+
+
+def test_every_program_has_a_manual_page(prefix):
+    for program in os.listdir(prefix / "bin"):
+        assert f"{program} - " in manual_page(prefix, program)
+
+
+@pytest.mark.parametrize("program", ["framewire", "framewired"])
+def test_the_page_and_completions_have_every_option(prefix, program):
+    page = manual_page(prefix, program)
     functions = prefix / f"share/zsh/site-functions/_{program}"
     run("zsh", "-n", functions)
     commands = list(read_command(prefix / "bin" / program, [program]).walk())
@@ -53,8 +63,8 @@ def test_the_page_and_completions_have_every_option(prefix, program, section):
         printed = run(prefix / "bin" / program, *command.words[1:], "--help").stdout
         flags = set(re.findall(r"^  (?:-\w,)?(--[\w-]+)", printed, re.M))
         assert flags and complete(prefix, " ".join(command.words) + " --") == flags
-        assert command.usage in page.stdout
-        assert all(flag in page.stdout and f"*{flag}" in functions.read_text() for flag in flags)
+        assert command.usage in page
+        assert all(flag in page and f"*{flag}" in functions.read_text() for flag in flags)
 
 
 def complete(prefix, line):
