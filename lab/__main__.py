@@ -9,7 +9,6 @@ import argparse
 import sys
 from pathlib import Path
 
-from lab.boot_files import boot_files
 from lab.host import Process
 from lab.machine import DEVICES, SUBNETS
 from lab.pair import Lab
@@ -35,15 +34,12 @@ class Relay:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python3 -m lab", description=__doc__,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("a", nargs="?", metavar="COMMAND", help="for host a; without it, only fetch the boot files")
+    parser.add_argument("a", metavar="COMMAND", help="for host a")
     parser.add_argument("-b", metavar="COMMAND", default="", help="for host b")
     parser.add_argument("--device", choices=DEVICES, default="rxe")
     parser.add_argument("--cables", type=int, choices=range(1, len(SUBNETS) + 1), default=1)
     parser.add_argument("--netem", default="", help="shape the first cable, as in 'rate 40mbit delay 5ms'")
     options = parser.parse_args()
-    if options.a is None:
-        boot_files()
-        return 0
 
     with Lab(options.device, options.cables) as lab:
         lab.shape(options.netem)

@@ -15,13 +15,12 @@ DISK_BYTES = 8 << 30
 
 
 class Machine(RemoteHost):
-    def __init__(self, number: int, folder: Path, cables: list[socket.socket], memory_mib: int) -> None:
+    def __init__(self, number: int, folder: Path, cables: list[socket.socket]) -> None:
         self.addresses = [f"{subnet}.{number}" for subnet in SUBNETS[: len(cables)]]
         super().__init__(self.addresses[0], Path("/run/disk"))
         self.device: str | None = None
         self._number = number
         self._cables = cables
-        self._memory_mib = memory_mib
         self._image = folder / f"{number}.qcow2"
         self._console = folder / f"{number}.console"
         self._monitor = folder / f"{number}.monitor"
@@ -52,7 +51,7 @@ class Machine(RemoteHost):
                 "qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
                 # With room for only one processor, QEMU 7.2 leaves out memory barriers, and a virtio queue can
                 # then miss a notification and stop for good.
-                "-accel", "tcg,thread=multi", "-smp", "1,maxcpus=2", "-cpu", "max", "-m", str(self._memory_mib),
+                "-accel", "tcg,thread=multi", "-smp", "1,maxcpus=2", "-cpu", "max", "-m", "2G",
                 "-kernel", boot / "vmlinuz", "-initrd", boot / "initrd",
                 "-append", f'console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests PYTHONPATH="{REPOSITORY}"',
                 "-virtfs", "local,path=/,mount_tag=root,security_model=none,readonly=on,multidevs=remap",

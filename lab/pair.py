@@ -10,13 +10,13 @@ from lab.machine import Machine
 class Lab:
     """Boots when made. Use it in a `with` statement."""
 
-    def __init__(self, device: str | None = "rxe", cables: int = 1, memory_mib: int = 2048) -> None:
+    def __init__(self, device: str | None = "rxe", cables: int = 1) -> None:
         with ExitStack() as cleanup:
             folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="framewire-lab-", dir="/var/tmp")))
             # The lab holds both ends of each cable, so that it stays plugged in across a power cut.
             pairs = [socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM) for _ in range(cables)]
             self.hosts = [
-                Machine(side + 1, folder, [cleanup.enter_context(pair[side]) for pair in pairs], memory_mib)
+                Machine(side + 1, folder, [cleanup.enter_context(pair[side]) for pair in pairs])
                 for side in (0, 1)
             ]
             self.a, self.b = self.hosts
