@@ -34,7 +34,7 @@ install(PROGRAMS ${deploy}/slurm/framewire-sbatch TYPE BIN)
 install(DIRECTORY ${deploy}/grafana ${deploy}/prometheus DESTINATION ${CMAKE_INSTALL_DATADIR}/framewire)
 install(FILES ${deploy}/framewired.toml DESTINATION ${CMAKE_INSTALL_DATADIR}/framewire)
 install(FILES ${deploy}/framewire.sysusers DESTINATION lib/sysusers.d RENAME framewire.conf)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ TYPE DOC)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md TYPE DOC)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright)
 
