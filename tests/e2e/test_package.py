@@ -37,7 +37,7 @@ def test_the_unit_names_the_installed_service(prefix):
     unit = prefix / "lib/systemd/system/framewired.service"
     programs = [shlex.split(line)[0] for line in re.findall(r"^Exec\w+=(.*framewired.*)", unit.read_text(), re.M)]
     assert programs == [str(prefix / "bin/framewired").replace("%", "%%")] * 2
-    run("systemd-analyze", "verify", "--man=no", unit)
+    run("systemd-analyze", "verify", unit)
 
 
 def manual_page(prefix, program):
