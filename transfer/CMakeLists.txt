@@ -17,7 +17,7 @@ framewire_layer(transfer
   receive/committer.cpp receive/incoming.cpp receive/own_folders.cpp receive/planner.cpp
   receive/receive_lane.cpp receive/receiver.cpp
   send/convoy.cpp send/examiner.cpp send/follower.cpp send/outgoing.cpp send/scan.cpp send/send_lane.cpp
-  send/sender.cpp send/shard.cpp send/source_histories.cpp)
+  send/sender.cpp send/session.cpp send/shard.cpp send/source_histories.cpp)
 add_dependencies(fw_transfer fw_messages)
 target_include_directories(fw_transfer SYSTEM PUBLIC ${generated})
 target_link_libraries(fw_transfer PUBLIC fw_media fw_transport protobuf::libprotobuf-lite)

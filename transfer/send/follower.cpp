@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "transfer/send/session.h"
 
 namespace fw {
 namespace {
@@ -112,7 +113,9 @@ Follower::Follower(std::vector<std::string> sources, ScanOptions scan_options, F
 
 void Follower::run(Conversation& conversation, LaneSet& lanes) {
   conversation_ = &conversation;
-  SendJob::run_batches(conversation, lanes, *progress_, [this] { return next_batch(); });
+  SendSession::run(conversation, lanes, *progress_, [this](SendSession& session) {
+    while (const std::shared_ptr<SendJob> batch = next_batch()) session.carry(batch);
+  });
 }
 
 Follower::Status Follower::status() const {

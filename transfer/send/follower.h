@@ -1,7 +1,7 @@
 // Sends frames while a scanner or a render farm is still writing the sequence.
 //
 // It gives a job a head start and promises nothing itself. When the writing is over, an ordinary job on a
-// fresh finds what has landed in the ledger
+// fresh scan finds what has landed in the ledger, and sends the rest.
 #pragma once
 
 #include <unordered_map>

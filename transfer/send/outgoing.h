@@ -54,7 +54,6 @@ class Outgoing {
   bool claim_report() { return !reported_.exchange(true); }
 
   uint64_t planned_bytes() const { return planned_bytes_; }
-  uint64_t carried_bytes() const { return carried_bytes_; }
 
  private:
   template <typename Work>

@@ -2,277 +2,10 @@
 
 #include <sys/stat.h>
 
-#include <unordered_map>
-
-#include "base/text.h"
 #include "transfer/sealing.h"
-#include "transfer/send/send_lane.h"
+#include "transfer/send/session.h"
 
 namespace fw {
-namespace {
-
-// With the longest paths and link targets, a page still fits in one message.
-constexpr uint32_t kPageEntries = 512;
-
-uint64_t payload_of(const SourceEntry& entry) {
-  return S_ISREG(entry.state.mode) ? entry.state.size : 0;
-}
-
-// What the files take if none of them is there yet.
-uint64_t room_for(const SourceTree& tree) {
-  uint64_t bytes = 0;
-  for (const SourceEntry& entry : tree.entries) {
-    if (S_ISREG(entry.state.mode))
-      bytes += entry.state.sparse() ? entry.state.allocated : round_up(entry.state.size);
-  }
-  return bytes;
-}
-
-// In a session, a tree's ids start at `first_id`.
-void add_entry(const SourceTree& tree, uint32_t id, uint32_t first_id, pb::Offer& offer) {
-  const SourceEntry& source = tree.entries[id];
-  const FileState& state = source.state;
-  const bool same_folder = !offer.entries().empty() &&
-                           tree.entries[offer.entries().rbegin()->id() - first_id].folder == source.folder;
-  OfferedEntry& entry = *offer.add_entries();
-  entry.set_id(first_id + id);
-  if (!same_folder) entry.set_folder(tree.folders[source.folder].remote);
-  entry.set_name(source.name);
-  entry.set_mode(state.mode & ALLPERMS);
-  entry.set_mtime_seconds(state.mtime.seconds);
-  entry.set_mtime_nanoseconds(state.mtime.nanoseconds);
-  if (S_ISDIR(state.mode)) {
-    entry.set_type(OfferedEntry::FOLDER);
-  } else if (S_ISLNK(state.mode)) {
-    entry.set_type(OfferedEntry::LINK);
-    entry.set_link_target(tree.link_targets.at(id));
-  } else {
-    entry.set_size(state.size);
-    if (state.sparse()) entry.set_allocated(state.allocated);
-    entry.set_identity(std::string(as_text(tree.identity(id))));
-  }
-}
-
-}  // namespace
-
-class SendJob::Session {
- public:
-  // The peer is told of a failure while the lanes are still open.
-  static void run(Conversation& conversation, LaneSet& lanes, SendProgress& progress,
-                  const std::function<void(Session&)>& work) {
-    progress.bytes_done = progress.bytes_settled.load();
-    Session session(conversation, progress);
-    try {
-      session.open(lanes);
-      work(session);
-      session.close();
-    } catch (const std::exception& exception) {
-      conversation.abort(as_error(exception));
-      throw;
-    }
-  }
-
-  void carry(SendJob& job) {
-    job_ = &job;
-    window_ = std::clamp<size_t>(job.descriptors_ / 2, 1, window_);
-    if (job.check_space_) require_room();
-    job.check_space_ = false;
-    for (offer(); !unsettled_.empty(); offer()) {
-      const pb::Message message = conversation_.expect(pb::Message::kReplies);
-      for (const Reply& reply : message.replies().replies()) on_reply(reply);
-      dispatch();
-    }
-    // A generation without the files that are lacking would verify clean.
-    const bool whole =
-        !job.any_failed_ && tree().problems.empty() && job.examiner_.histories().missing().empty();
-    if (job.examiner_.options().manifest && whole && !job.sealed_) {
-      job.observer_.on_sealed(ask_to_seal(job.examiner_, conversation_));
-      job.sealed_ = true;
-    }
-    tally_.set_scan_errors(tally_.scan_errors() + tree().problems.size());
-    first_id_ += std::exchange(next_, 0);
-  }
-
-  // Lanes may still hold pieces of a file that failed, so its job must last as long as they do.
-  void carry(const std::shared_ptr<SendJob>& job) {
-    const uint64_t failed_before = tally_.failed();
-    still_in_use_.push_back(job);
-    carry(*job);
-    if (tally_.failed() == failed_before) still_in_use_.pop_back();
-  }
-
- private:
-  struct Unsettled {
-    uint32_t entry = 0;
-    std::weak_ptr<Outgoing> file;  // Weak, so that the file closes once it has been reported.
-    std::vector<Digest> receiver_has;
-    bool asked_for = false;
-  };
-
-  Session(Conversation& conversation, SendProgress& progress)
-      : conversation_(conversation), progress_(progress) {}
-
-  const SourceTree& tree() const { return job_->tree_; }
-
-  void open(LaneSet& lanes) {
-    const SendContext context{conversation_, helpers_, dealer_, progress_};
-    crew_.start(lanes, conversation_,
-                [context](LaneThread& thread) { return make_send_lane(thread, context); });
-    const pb::Ready ready = conversation_.expect(pb::Message::kReady).ready();
-    free_bytes_ = ready.free_bytes();
-    window_ = std::max<size_t>(1, ready.window());
-  }
-
-  void close() {
-    // The lanes stop first, so that the receiver's closing them is no error.
-    crew_.stop();
-    progress_.bytes_done = progress_.bytes_settled.load();
-    pb::Message closing;
-    *closing.mutable_tally() = tally_;
-    conversation_.send(closing);
-    require_agreement(tally_, conversation_.expect(pb::Message::kTally).tally());
-  }
-
-  // Asks the receiver about each file only when the whole would not fit.
-  void require_room() {
-    if (room_for(tree()) <= free_bytes_) return;
-    uint64_t needed = 0;
-    for (uint32_t id = 0; id < tree().entries.size();) {
-      pb::Message message;
-      pb::Offer& page = *message.mutable_offer();
-      page.set_survey(true);
-      while (id < tree().entries.size() && page.entries_size() < int{kPageEntries})
-        add_entry(tree(), id++, first_id_, page);
-      conversation_.send(message);
-      needed += conversation_.expect(pb::Message::kBytesNeeded).bytes_needed();
-    }
-    if (needed <= free_bytes_) return;
-    fail(Kind::refused,
-         "no room: the job needs {} and the destination has {} free; make room, or give --ignore-space if "
-         "the volume compresses",
-         format_bytes(needed), format_bytes(free_bytes_));
-  }
-
-  void offer() {
-    const size_t page_entries = std::clamp<size_t>(window_ / 8, 1, kPageEntries);
-    const auto next_fits = [this] {
-      return next_ < tree().entries.size() &&
-             unsettled_bytes_ + payload_of(tree().entries[next_]) <= kWindowBytes;
-    };
-    while (next_fits() && unsettled_.size() + page_entries <= window_) {
-      pb::Message message;
-      pb::Offer& page = *message.mutable_offer();
-      for (; next_fits() && static_cast<size_t>(page.entries_size()) < page_entries; ++next_) {
-        const Standing standing = job_->standings_[next_];
-        if (standing == Standing::dropped) continue;
-        add_entry(tree(), next_, first_id_, page);
-        page.mutable_entries()->rbegin()->set_landed_before(standing == Standing::arrived);
-        unsettled_[first_id_ + next_].entry = next_;
-        unsettled_bytes_ += payload_of(tree().entries[next_]);
-      }
-      conversation_.send(message);
-    }
-  }
-
-  void on_reply(const Reply& reply) {
-    const auto found = unsettled_.find(reply.id());
-    if (found == unsettled_.end())
-      fail(Kind::protocol, "the receiver spoke of entry {}, which is not on offer", reply.id());
-    if (reply.verdict() >= Reply::LANDED) {
-      settle(reply, found->second);
-      unsettled_.erase(found);
-      return;
-    }
-    Unsettled& entry = found->second;
-    const FileState& state = tree().entries[entry.entry].state;
-    if (!S_ISREG(state.mode) || entry.asked_for ||
-        entry.receiver_has.size() + reply.digests().size() / sizeof(Digest) > extent_count(state.size)) {
-      fail(Kind::protocol, "the receiver asked for entry {} out of turn", reply.id());
-    }
-    for (size_t at = 0; at < reply.digests().size(); at += sizeof(Digest)) {
-      entry.receiver_has.push_back(
-          sixteen_bytes(std::string_view(reply.digests()).substr(at, sizeof(Digest))));
-    }
-    if (reply.verdict() == Reply::HAVE) return;
-    const auto file = std::make_shared<Outgoing>(job_->examiner_, entry.entry, reply.id());
-    entry.file = file;
-    reply.verdict() == Reply::SEND ? send(file, entry) : compare(file);
-  }
-
-  void compare(const std::shared_ptr<Outgoing>& file) {
-    helpers_.reading.post([this, file] {
-      file->digest_only(helpers_.stop.get_token());
-      send_reports({file}, conversation_, helpers_.stop.get_token());
-    });
-  }
-
-  void send(const std::shared_ptr<Outgoing>& file, Unsettled& entry) {
-    entry.asked_for = true;
-    if (Standing& standing = job_->standings_[entry.entry]; standing == Standing::waiting)
-      standing = Standing::asked_for;
-    if (file->size() == 0) {
-      empty_files_.push_back(file);
-    } else if (entry.receiver_has.empty() && !tree().entries[entry.entry].state.sparse()) {
-      dealer_.add(file, file->plan({}, {}));
-      dealt_ = true;
-    } else {
-      helpers_.reading.post([this, file, has = std::move(entry.receiver_has)] {
-        const std::vector<ExtentRange> ranges = file->plan(has, helpers_.stop.get_token());
-        progress_.bytes_done += file->size() - file->planned_bytes();
-        if (ranges.empty()) send_reports({file}, conversation_, helpers_.stop.get_token());
-        dealer_.add(file, ranges);
-        crew_.wake();
-      });
-    }
-  }
-
-  void dispatch() {
-    if (std::exchange(dealt_, false)) crew_.wake();
-    if (empty_files_.empty()) return;
-    helpers_.quick.post([this, files = std::exchange(empty_files_, {})] {
-      send_reports(files, conversation_, helpers_.stop.get_token());
-    });
-  }
-
-  void settle(const Reply& reply, const Unsettled& unsettled) {
-    const uint32_t id = unsettled.entry;
-    const uint64_t bytes = payload_of(tree().entries[id]);
-    unsettled_bytes_ -= bytes;
-    add_to(tally_, reply.verdict(), bytes);
-    const Standing standing = job_->standings_[id];
-    if (standing == Standing::arrived && reply.verdict() != Reply::FAILED) return;
-    if (!unsettled.asked_for) progress_.bytes_done += bytes;
-
-    if (reply.verdict() == Reply::FAILED) {
-      const Error error = error_from(reply.fault());
-      if (const std::shared_ptr<Outgoing> file = unsettled.file.lock()) file->fail(error);
-      job_->record(id, Outcome::failed, &error);
-    } else if (reply.verdict() == Reply::WOULD_SEND) {
-      job_->record(id, Outcome::would_send, nullptr);
-    } else {
-      // A file can land just as a session breaks, and be found equal by the next.
-      const bool sent = reply.verdict() == Reply::LANDED || standing == Standing::asked_for;
-      job_->record(id, sent ? Outcome::sent : Outcome::skipped, nullptr);
-    }
-  }
-
-  Conversation& conversation_;
-  SendProgress& progress_;
-  SendJob* job_ = nullptr;
-  std::vector<std::shared_ptr<SendJob>> still_in_use_;
-  uint64_t free_bytes_ = 0;
-  uint64_t unsettled_bytes_ = 0;
-  uint32_t first_id_ = 0;
-  size_t window_ = 0;
-  uint32_t next_ = 0;
-  std::unordered_map<uint32_t, Unsettled> unsettled_;
-  pb::Tally tally_;
-  OutgoingFiles empty_files_;
-  bool dealt_ = false;
-  Dealer dealer_;
-  Helpers helpers_;
-  Crew crew_{helpers_};
-};
 
 SendJob::SendJob(Examiner& examiner, SendObserver& observer, bool check_space,
                  std::shared_ptr<SendProgress> progress)
@@ -284,14 +17,19 @@ SendJob::SendJob(Examiner& examiner, SendObserver& observer, bool check_space,
       progress_(std::move(progress)) {}
 
 void SendJob::run(Conversation& conversation, LaneSet& lanes) {
-  Session::run(conversation, lanes, *progress_, [this](Session& session) { session.carry(*this); });
+  SendSession::run(conversation, lanes, *progress_, [this](SendSession& session) { session.carry(*this); });
 }
 
-void SendJob::run_batches(Conversation& conversation, LaneSet& lanes, SendProgress& progress,
-                          const std::function<std::shared_ptr<SendJob>()>& next) {
-  Session::run(conversation, lanes, progress, [&](Session& session) {
-    while (const std::shared_ptr<SendJob> job = next()) session.carry(job);
-  });
+void SendJob::count_as_sent(uint32_t id) {
+  if (standings_[id] == Standing::waiting) standings_[id] = Standing::asked_for;
+}
+
+void SendJob::seal_if_whole(Conversation& conversation) {
+  // A generation without the files that are lacking would verify clean.
+  const bool whole = !any_failed_ && tree_.problems.empty() && examiner_.histories().missing().empty();
+  if (!examiner_.options().manifest || !whole || sealed_) return;
+  observer_.on_sealed(ask_to_seal(examiner_, conversation));
+  sealed_ = true;
 }
 
 void SendJob::record(uint32_t id, Outcome outcome, const Error* error) {

@@ -22,6 +22,8 @@ class SendObserver {
 
 class SendJob {
  public:
+  enum class Standing : uint8_t { waiting, asked_for, arrived, dropped };
+
   // Jobs that are batches of one command share their progress.
   SendJob(Examiner& examiner, SendObserver& observer, bool check_space,
           std::shared_ptr<SendProgress> progress = std::make_shared<SendProgress>());
@@ -32,25 +34,26 @@ class SendJob {
   // For a job that shares its process with others.
   void limit_descriptors(size_t most) { descriptors_ = most; }
 
-  // The same for one job after another in one session, until `next` gives none.
-  static void run_batches(Conversation& conversation, LaneSet& lanes, SendProgress& progress,
-                          const std::function<std::shared_ptr<SendJob>()>& next);
-
   // Settles an entry. Before the job runs, this keeps it from being offered.
   void record(uint32_t id, Outcome outcome, const Error* error);
 
-  // Before it runs: an earlier batch sent the entry, so finding it there is no skip.
-  void count_as_sent(uint32_t id) { standings_[id] = Standing::asked_for; }
+  // A session or an earlier batch has begun to send the entry, so finding it there is no skip.
+  void count_as_sent(uint32_t id);
 
   const SendProgress& progress() const { return *progress_; }
 
   // Whether the receiver was asked for a generation, and answered. It is not asked if anything is lacking.
   bool sealed() const { return sealed_; }
 
- private:
-  class Session;
-  enum class Standing : uint8_t { waiting, asked_for, arrived, dropped };
+  // For its sessions.
+  Examiner& examiner() const { return examiner_; }
+  Standing standing(uint32_t id) const { return standings_[id]; }
+  size_t descriptors() const { return descriptors_; }
+  bool needs_room_check() const { return check_space_; }
+  void room_is_checked() { check_space_ = false; }
+  void seal_if_whole(Conversation& conversation);
 
+ private:
   const SourceTree& tree_;
   Examiner& examiner_;
   SendObserver& observer_;
