@@ -1,14 +1,9 @@
 #include "storage/slots.h"
 
-#include <linux/capability.h>
 #include <numa.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include <array>
 
 #include "base/error.h"
 
@@ -17,11 +12,10 @@ namespace {
 
 constexpr size_t kHugePageBytes = 2 << 20;
 
-bool exempt_from_lock_limit() {
-  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
-  return syscall(SYS_capget, &header, sets.data()) == 0 &&
-         (sets[CAP_TO_INDEX(CAP_IPC_LOCK)].effective & CAP_TO_MASK(CAP_IPC_LOCK)) != 0;
+// By trying, since root in a user namespace has the capability and yet is not exempt.
+bool may_lock(size_t bytes) {
+  void* start = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);
+  return start != MAP_FAILED && munmap(start, bytes) == 0;
 }
 
 }  // namespace
@@ -49,7 +43,7 @@ std::optional<uint64_t> pinning_limit() {
   getrlimit(RLIMIT_MEMLOCK, &limit);
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_MEMLOCK, &limit);
-  if (exempt_from_lock_limit()) return std::nullopt;
+  if (may_lock(limit.rlim_cur + kHugePageBytes)) return std::nullopt;
   return limit.rlim_cur;
 }
 
