@@ -18,15 +18,24 @@ namespace {
 
 // A parcel of the smallest files fills the ring once.
 constexpr unsigned kRingDepth = kExtentBytes / kBlockBytes;
+// Registering buffers touches them all at once, and holds up the other lanes' start. Later they have been
+// touched one by one while the disk worked, and a short job never pays.
+constexpr uint64_t kLapsBeforeFixing = 4;
 constexpr size_t kFallbackThreads = 8;
+constexpr std::chrono::milliseconds kShortOfMemoryPause{1};
 
 class Uring final : public DiskQueue {
  public:
-  Uring() : idle_(kRingDepth) {
+  explicit Uring(Bytes buffers = {}) : unfixed_(buffers), idle_(kRingDepth) {
     std::iota(idle_.begin(), idle_.end(), 0);
     // Completions wait for our next system call instead of interrupting the cipher. Linux 5.19 and later.
     status_ = io_uring_queue_init(kRingDepth, &ring_, IORING_SETUP_COOP_TASKRUN | IORING_SETUP_TASKRUN_FLAG);
     if (status_ == -EINVAL) status_ = io_uring_queue_init(kRingDepth, &ring_, 0);
+    // Before Linux 5.6, which brought this feature, a ring opens but has no plain reads and writes.
+    if (status_ == 0 && (ring_.features & IORING_FEAT_RW_CUR_POS) == 0) {
+      io_uring_queue_exit(&ring_);
+      status_ = -ENOSYS;
+    }
   }
   Uring(const Uring&) = delete;
   Uring& operator=(const Uring&) = delete;
@@ -35,7 +44,9 @@ class Uring final : public DiskQueue {
     if (status_ != 0) return;
     for (size_t flying = kRingDepth - idle_.size() - io_uring_sq_ready(&ring_); flying > 0;) {
       io_uring_cqe* completion = nullptr;
-      if (io_uring_wait_cqe(&ring_, &completion) != 0) continue;
+      const int result = io_uring_wait_cqe(&ring_, &completion);
+      if (result == -EINTR) continue;
+      if (result != 0) break;
       io_uring_cqe_seen(&ring_, completion);
       --flying;
     }
@@ -46,13 +57,11 @@ class Uring final : public DiskQueue {
 
   int refusal() const { return -status_; }
 
-  // Saves pinning pages for each request. Under a lock limit that budget is left to the RDMA device.
-  void fix_buffers(Bytes memory) {
-    const iovec range{memory.data(), memory.size()};
-    if (!pinning_limit() && io_uring_register_buffers(&ring_, &range, 1) == 0) fixed_ = memory;
+  void add(const DiskRequest& request) override {
+    waiting_.push_back(request);
+    if (!unfixed_.empty() && (bytes_added_ += request.left) > kLapsBeforeFixing * unfixed_.size())
+      fix_buffers();
   }
-
-  void add(const DiskRequest& request) override { waiting_.push_back(request); }
 
   std::vector<DiskRequest> progress() override {
     std::vector<DiskRequest> ended;
@@ -76,6 +85,13 @@ class Uring final : public DiskQueue {
   pollfd watch() const override { return {ring_.ring_fd, POLLIN, 0}; }
 
  private:
+  // Saves pinning pages for each request. Under a lock limit that budget is left to the RDMA device.
+  void fix_buffers() {
+    const Bytes memory = std::exchange(unfixed_, {});
+    const iovec range{memory.data(), memory.size()};
+    if (!pinning_limit() && io_uring_register_buffers(&ring_, &range, 1) == 0) fixed_ = memory;
+  }
+
   void submit() {
     for (; !waiting_.empty() && !idle_.empty(); waiting_.pop_front(), idle_.pop_back()) {
       const DiskRequest& request = flying_.at(idle_.back()) = waiting_.front();
@@ -89,7 +105,9 @@ class Uring final : public DiskQueue {
     }
     while (io_uring_sq_ready(&ring_) > 0) {
       const int result = io_uring_submit(&ring_);
-      if (result < 0 && result != -EINTR && result != -EAGAIN) {
+      if (result == -EAGAIN) {
+        std::this_thread::sleep_for(kShortOfMemoryPause);
+      } else if (result < 0 && result != -EINTR) {
         throw system_error(Kind::internal, "io_uring_submit", -result);
       }
     }
@@ -97,7 +115,9 @@ class Uring final : public DiskQueue {
 
   io_uring ring_{};
   int status_;
+  Bytes unfixed_;
   Bytes fixed_;
+  uint64_t bytes_added_ = 0;
   std::array<DiskRequest, kRingDepth> flying_{};
   std::vector<unsigned> idle_;  // Indexes into flying_.
   std::deque<DiskRequest> waiting_;
@@ -161,9 +181,8 @@ int DiskRequest::run() {
 }
 
 std::unique_ptr<DiskQueue> DiskQueue::make(const Slots& slots) {
-  auto uring = std::make_unique<Uring>();
+  auto uring = std::make_unique<Uring>(slots.all());
   if (uring->refusal() != 0) return std::make_unique<Threads>();
-  uring->fix_buffers(slots.all());
   return uring;
 }
 

@@ -8,9 +8,9 @@ namespace {
 // A lane is one core's work, several GB/s. More than this gain nothing on a 200 Gbit/s link.
 constexpr uint32_t kMostDefaultLanes = 8;
 
-// Each slot is a disk request in flight or a parcel on the wire: 12 cover 1 ms of a lane's 100 Gbit/s.
-// More only push parcels out of the cache.
-constexpr uint32_t kDefaultSlots = 12;
+// Half are for disk requests in flight, and half for parcels on their way. More only push parcels out of the
+// cache.
+constexpr uint32_t kDefaultSlots = 16;
 
 // Below this a lane cannot keep both the disk and the wire busy, so lanes go before more slots do.
 constexpr uint32_t kUsefulSlots = 6;

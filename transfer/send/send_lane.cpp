@@ -29,8 +29,7 @@ class SendLane final : public LaneWork {
       context_.progress.bytes_done += parcels_[buffer].payload;
       idle_.push_back(buffer);
     }
-    while (!idle_.empty() && packed_.size() < thread_.disk_depth() && pack(idle_.back())) idle_.pop_back();
-    for (const DiskRequest& read : disk_->progress()) on_read(read);
+    read_ahead();
 
     const bool sendable = !packed_.empty() && parcels_[packed_.front()].unread == 0 && lane_.has_credit() &&
                           thread_.turn().may_pass(parcels_[packed_.front()].bytes);
@@ -70,6 +69,21 @@ class SendLane final : public LaneWork {
     size_t payload = 0;  // Without the padding.
     Deadline started;
   };
+
+  // Half of the buffers are kept from the disk, so that there are some to give it the moment that it answers.
+  // Otherwise it would stand idle until the parcels it had just filled were sealed, sent and credited.
+  void read_ahead() {
+    const uint32_t most_reading = std::max<uint32_t>(kFewestSlots, parcels_.size() / 2);
+    for (bool answered = true; answered;) {
+      while (!idle_.empty() && slots_at_disk() < most_reading && packed_.size() < thread_.disk_depth() &&
+             pack(idle_.back())) {
+        idle_.pop_back();
+      }
+      const std::vector<DiskRequest> reads = disk_->progress();
+      for (const DiskRequest& read : reads) on_read(read);
+      answered = !reads.empty();
+    }
+  }
 
   // Returns false if there was nothing to put in it.
   bool pack(uint32_t buffer) {
