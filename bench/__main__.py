@@ -15,10 +15,10 @@ from .options import Options, parse
 from .processes import run
 from .results import Table, Verdict
 from .rig import Rig
-from .sections import emulated, ends, media, peers, probe, pull, rails, service, shapes
+from .sections import commands, emulated, ends, media, peers, probe, pull, rails, service, shapes
 
 SECTIONS = {"peers": peers, "get": pull, "shapes": shapes, "ends": ends, "lab": emulated, "probe": probe,
-            "rails": rails, "service": service, "media": media}
+            "rails": rails, "service": service, "media": media, "commands": commands}
 REMOTE_CALL_SECONDS = 3600  # One call can be a slow peer's whole copy.
 
 
@@ -74,7 +74,7 @@ def _save(options: Options, caption: str, tables: dict[str, Table]) -> None:
 def main() -> int:
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
-    options = parse(SECTIONS, [*shapes.NAMES, *service.NAMES, *media.NAMES])
+    options = parse(SECTIONS, [*shapes.NAMES, *service.NAMES, *media.NAMES, *commands.NAMES])
     options.out.mkdir(parents=True, exist_ok=True)
     tables: dict[str, Table] = {}
     with contextlib.ExitStack() as stack:

@@ -118,14 +118,14 @@ def peek(pid: int) -> Usage:
     return child.usage(time.clock_gettime(process_cpu_clock))
 
 
-def wait(pid: int) -> Usage:
-    """Waits for a client, which must succeed."""
+def wait(pid: int, expected_status: int = 0) -> Usage:
+    """Waits for a client, which must end as expected."""
     _, status, resources = os.wait4(pid, 0)
     child = _children.pop(pid)
     child.ended.set()
     child.process.returncode = os.waitstatus_to_exitcode(status)
     usage = child.usage(resources.ru_utime + resources.ru_stime)
-    if child.process.returncode != 0:
+    if child.process.returncode != expected_status:
         said = (usage.stderr.strip() or usage.stdout.strip())[-1000:]
         raise Failure(f"{child.name} exited with {child.process.returncode}: {said}")
     return usage

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from .. import machine, trial, workloads
-from ..limits import FIO
+from .. import machine, processes, trial, workloads
+from ..limits import FIO, HUGE_PAGES
 from ..options import Options
 from ..processes import command, run
 from ..results import Run, Table, Verdict, at_least, at_most, rate_ratio
@@ -43,8 +43,9 @@ def _inspect(table: Table, rig: Rig, workload: Workload, rounds: int) -> None:
 
 
 def _read_with_fio(frames: list[Path]) -> Run:
-    read = json.loads(run(*FIO, "--readonly", "--name=read", "--rw=read", "--file_service_type=sequential",
-                          *(f"--filename={frame}" for frame in frames)))["jobs"][0]["read"]
+    fio = command(*FIO, "--readonly", "--name=read", "--rw=read", "--file_service_type=sequential",
+                  *(f"--filename={frame}" for frame in frames), **HUGE_PAGES)
+    read = json.loads(processes.wait(processes.start(fio)).stdout)["jobs"][0]["read"]
     return Run(read["runtime"] / 1000, read["io_bytes"], len(frames))
 
 
