@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "client/output/report.h"
-#include "transfer/send/examiner.h"
+#include "transfer/source/examiner.h"
 
 namespace fw {
 namespace {

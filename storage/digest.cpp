@@ -8,6 +8,7 @@
 #endif
 
 #include "base/error.h"
+#include "base/signals.h"
 #include "storage/disk_queue.h"
 
 namespace fw {
@@ -47,7 +48,7 @@ void read_range(int fd, uint64_t from, uint64_t to, const std::stop_token& stop,
                 const std::function<void(uint64_t, ConstBytes)>& take) {
   thread_local const Slots buffer(1, kBlockingReadBytes);
   for (uint64_t offset = from; offset < to; offset += kBlockingReadBytes) {
-    if (stop.stop_requested()) fail(Kind::interrupted, "interrupted");
+    throw_if_interrupted(stop);
     const size_t length = std::min<uint64_t>(kBlockingReadBytes, to - offset);
     if (const int error = DiskRequest::read(fd, buffer[0].first(round_up(length)), length, offset).run()) {
       throw system_error(Kind::unreadable, "cannot read", error);

@@ -12,12 +12,13 @@ add_custom_target(fw_messages DEPENDS ${generated}/transfer/messages.pb.h)
 
 framewire_layer(transfer
   ${generated}/transfer/messages.pb.cc
-  conversation.cpp handover.cpp job_record.cpp lane_thread.cpp pace.cpp parcel.cpp probe.cpp probe_lane.cpp
-  sealing.cpp stalls.cpp
+  conversation.cpp handover.cpp job_record.cpp sealing.cpp
+  lanes/lane_thread.cpp lanes/pace.cpp lanes/parcel.cpp lanes/stalls.cpp
+  probe/probe.cpp probe/probe_lane.cpp
   receive/committer.cpp receive/incoming.cpp receive/own_folders.cpp receive/planner.cpp
   receive/receive_lane.cpp receive/receiver.cpp
-  send/convoy.cpp send/examiner.cpp send/follower.cpp send/outgoing.cpp send/scan.cpp send/send_lane.cpp
-  send/sender.cpp send/session.cpp send/shard.cpp send/source_histories.cpp)
+  send/convoy.cpp send/follower.cpp send/outgoing.cpp send/send_lane.cpp send/sender.cpp send/session.cpp
+  source/examiner.cpp source/scan.cpp source/shard.cpp source/source_histories.cpp)
 add_dependencies(fw_transfer fw_messages)
 target_include_directories(fw_transfer SYSTEM PUBLIC ${generated})
 target_link_libraries(fw_transfer PUBLIC fw_media fw_transport protobuf::libprotobuf-lite)

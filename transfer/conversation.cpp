@@ -90,6 +90,11 @@ pb::Message Conversation::expect(pb::Message::BodyCase body) {
   return message;
 }
 
+void Conversation::expect_silence(Deadline until) {
+  const pb::Message message = receive(until);
+  if (message.body_case() != pb::Message::BODY_NOT_SET) refuse(message);
+}
+
 void Conversation::refuse(const pb::Message& message) {
   fail(Kind::protocol, "the peer sent message {} out of turn", static_cast<int>(message.body_case()));
 }

@@ -48,6 +48,8 @@ class Conversation {
   // Throws the peer's failure as our own. Warnings go to `on_warning`. At the deadline the message is empty.
   pb::Message receive(Deadline deadline = kNever);
   pb::Message expect(pb::Message::BodyCase body);
+  // For an end that is busy or waiting: this is where it learns that the peer has failed or gone.
+  void expect_silence(Deadline until = Clock::now());
   [[noreturn]] static void refuse(const pb::Message& message);
 
   void interrupt(const Error& cause) { channel_.interrupt(cause); }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "transfer/conversation.h"
-#include "transfer/send/examiner.h"
+#include "transfer/source/examiner.h"
 
 namespace fw {
 

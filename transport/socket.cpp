@@ -11,6 +11,7 @@
 #include <fstream>
 
 #include "base/error.h"
+#include "base/signals.h"
 
 namespace fw {
 namespace {
@@ -173,7 +174,7 @@ bool wait_for(pollfd watched, Deadline deadline, const std::stop_token& stop) {
   const std::stop_callback wake(stop, [&] { stopped.raise(); });
   std::array both{watched, stopped.watch()};
   while (wait_for(both, deadline)) {
-    if (stop.stop_requested()) fail(Kind::interrupted, "interrupted");
+    throw_if_interrupted(stop);
     if (both[0].revents != 0) return true;
   }
   return false;

@@ -5,7 +5,7 @@
 #include "client/connect/rails.h"
 #include "client/connect/remote.h"
 #include "client/output/summary.h"
-#include "transfer/lane_thread.h"
+#include "transfer/lanes/lane_thread.h"
 #include "transport/ring.h"
 
 namespace fw {

@@ -5,7 +5,7 @@
 
 #include "client/output/summary.h"
 #include "transfer/receive/incoming.h"
-#include "transfer/send/examiner.h"
+#include "transfer/source/examiner.h"
 
 namespace fw {
 

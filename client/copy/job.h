@@ -3,7 +3,7 @@
 
 #include "client/connect/dial.h"
 #include "transfer/send/follower.h"
-#include "transfer/send/shard.h"
+#include "transfer/source/shard.h"
 
 namespace fw {
 

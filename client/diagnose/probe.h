@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/output/summary.h"
-#include "transfer/probe.h"
+#include "transfer/probe/probe.h"
 
 namespace fw {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/output/summary.h"
-#include "transfer/send/examiner.h"
+#include "transfer/source/examiner.h"
 
 namespace fw {
 

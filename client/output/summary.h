@@ -6,8 +6,8 @@
 #include "client/connect/routing.h"
 #include "client/output/problem_log.h"
 #include "media/mhl/seal.h"
-#include "transfer/send/shard.h"
-#include "transfer/stalls.h"
+#include "transfer/lanes/stalls.h"
+#include "transfer/source/shard.h"
 
 namespace fw {
 

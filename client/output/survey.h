@@ -3,7 +3,7 @@
 
 #include "media/frames/review.h"
 #include "media/helper/image_helper.h"
-#include "transfer/send/scan.h"
+#include "transfer/source/scan.h"
 
 namespace fw {
 

@@ -98,8 +98,7 @@ void Admission::Place::await_turn() {
       message.set_queued_behind(ahead);
       conversation_.send(message);
     }
-    const pb::Message early = conversation_.receive(Clock::now());
-    if (early.body_case() != pb::Message::BODY_NOT_SET) Conversation::refuse(early);
+    conversation_.expect_silence();
   }
   if (!running_) throw stopping();
 }

@@ -4,7 +4,7 @@
 #include <list>
 
 #include "server/settings/config.h"
-#include "transfer/lane_thread.h"
+#include "transfer/lanes/lane_thread.h"
 #include "transport/ring.h"
 
 namespace fw {

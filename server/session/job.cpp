@@ -4,7 +4,7 @@
 #include "server/log.h"
 #include "server/session/pull.h"
 #include "server/settings/volume.h"
-#include "transfer/probe.h"
+#include "transfer/probe/probe.h"
 #include "transfer/receive/receiver.h"
 
 namespace fw {

@@ -130,8 +130,7 @@ void Pull::attend(const std::function<void(const std::stop_token&)>& work) {
   const std::jthread worker(std::move(task));
   while (done.wait_for(kAttendInterval) != std::future_status::ready) {
     place_.note_progress();
-    const pb::Message message = conversation_.receive(Clock::now());
-    if (message.body_case() != pb::Message::BODY_NOT_SET) Conversation::refuse(message);
+    conversation_.expect_silence();
   }
   done.get();
 }

@@ -59,8 +59,7 @@ class Answerer {
 
   void turn_page() {
     // This is where a removed key, or a client that has gone, ends a long answer.
-    const pb::Message early = session_.conversation.receive(Clock::now());
-    if (early.body_case() != pb::Message::BODY_NOT_SET) Conversation::refuse(early);
+    session_.conversation.expect_silence();
     session_.conversation.send(std::exchange(message_, {}));
   }
 

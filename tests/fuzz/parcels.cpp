@@ -1,7 +1,7 @@
 // A parcel's table, from a peer that holds the key and lies, and from one that alters a parcel without it.
 #include "input.h"
 #include "storage/digest.h"
-#include "transfer/parcel.h"
+#include "transfer/lanes/parcel.h"
 
 namespace fw {
 namespace {

@@ -6,7 +6,7 @@
 #include <future>
 #include <random>
 
-#include "transfer/parcel.h"
+#include "transfer/lanes/parcel.h"
 #include "transfer/receive/planner.h"
 #include "transport/ring.h"
 

@@ -3,7 +3,7 @@
 
 #include "storage/destination.h"
 #include "storage/ledger.h"
-#include "transfer/lane_thread.h"
+#include "transfer/lanes/lane_thread.h"
 #include "transfer/receive/incoming.h"
 
 namespace fw {

@@ -1,6 +1,6 @@
 #include "transfer/receive/receive_lane.h"
 
-#include "transfer/parcel.h"
+#include "transfer/lanes/parcel.h"
 #include "transport/lane.h"
 
 namespace fw {

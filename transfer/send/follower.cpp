@@ -127,7 +127,7 @@ std::shared_ptr<SendJob> Follower::next_batch() {
   // A batch that a broken session left unfinished comes first.
   while (!over_ && (!batch_ || batch_->left == 0)) {
     // A long sequence is looked at for no more than half of the time.
-    pause_until(seen_at_ + std::max<Clock::duration>(kSettleTime, look_time_));
+    conversation_->expect_silence(seen_at_ + std::max<Clock::duration>(kSettleTime, look_time_));
     SourceTree frames;
     for (const uint32_t id : finished_frames()) frames.entries.push_back(seen_.entries[id]);
     if (!frames.entries.empty()) {
@@ -166,11 +166,6 @@ void Follower::look() {
   seen_at_ = Clock::now();
   look_time_ = seen_at_ - started;
   if (std::exchange(fingerprint_, fingerprint) != fingerprint) changed_at_ = seen_at_;
-}
-
-void Follower::pause_until(Deadline deadline) {
-  const pb::Message message = conversation_->receive(deadline);
-  if (message.body_case() != pb::Message::BODY_NOT_SET) Conversation::refuse(message);
 }
 
 const Follower::Tried* Follower::tried(const SourceTree& tree, uint32_t id) const {

@@ -50,7 +50,6 @@ class Follower final : SendObserver {
 
   std::shared_ptr<SendJob> next_batch();
   void look();
-  void pause_until(Deadline deadline);
   std::vector<uint32_t> finished_frames();
   bool is_over(bool changed);
   bool range_is_complete() const;

@@ -3,7 +3,7 @@
 
 #include "storage/source_file.h"
 #include "transfer/conversation.h"
-#include "transfer/send/examiner.h"
+#include "transfer/source/examiner.h"
 
 namespace fw {
 

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "transfer/parcel.h"
+#include "transfer/lanes/parcel.h"
 #include "transport/lane.h"
 
 namespace fw {

@@ -1,7 +1,7 @@
 // The sending end of a lane: pack, open, read, digest, seal, send.
 #pragma once
 
-#include "transfer/lane_thread.h"
+#include "transfer/lanes/lane_thread.h"
 #include "transfer/send/outgoing.h"
 
 namespace fw {

@@ -2,7 +2,7 @@
 // since the destination may not be as the last one left it.
 #pragma once
 
-#include "transfer/lane_thread.h"
+#include "transfer/lanes/lane_thread.h"
 #include "transfer/send/outgoing.h"
 
 namespace fw {

@@ -1,6 +1,6 @@
-#include "transfer/probe.h"
+#include "transfer/probe/probe.h"
 
-#include "transfer/probe_lane.h"
+#include "transfer/probe/probe_lane.h"
 
 namespace fw {
 namespace {
@@ -112,8 +112,7 @@ class ProbeSession {
     ++board_.steps_begun;
     crew_.wake();
     while (!board_.lap_ended.wait_for(lock, kPeerCheckInterval, [&] { return board_.lanes_running == 0; })) {
-      const pb::Message early = conversation_.receive(Clock::now());
-      if (early.body_case() != pb::Message::BODY_NOT_SET) Conversation::refuse(early);
+      conversation_.expect_silence();
       require_time_left();
     }
   }

@@ -1,4 +1,4 @@
-#include "transfer/probe_lane.h"
+#include "transfer/probe/probe_lane.h"
 
 #include <endian.h>
 

@@ -1,4 +1,4 @@
-#include "transfer/send/scan.h"
+#include "transfer/source/scan.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/signals.h"
 #include "media/names/pattern.h"
 #include "storage/destination.h"
 
@@ -279,7 +280,7 @@ class Scanner {
     std::vector<SourceEntry> entries;
     entries.reserve(names.size());
     for (size_t first = 0; first < names.size(); first += kStatBatch) {
-      if (stop_.stop_requested()) fail(Kind::interrupted, "interrupted");
+      throw_if_interrupted(stop_);
       std::vector<std::pair<FileState, int>> found(std::min(kStatBatch, names.size() - first));
       pool_.for_each(found.size(), kStatGrain, [&](size_t index) {
         const std::string& name = names[first + index];

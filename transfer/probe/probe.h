@@ -1,7 +1,7 @@
 // A test of a session's lanes with no disks: seeded patterns, every byte checked. Both programs run this.
 #pragma once
 
-#include "transfer/lane_thread.h"
+#include "transfer/lanes/lane_thread.h"
 
 namespace fw {
 

@@ -1,8 +1,9 @@
-#include "transfer/send/examiner.h"
+#include "transfer/source/examiner.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/signals.h"
 #include "base/work_pool.h"
 #include "media/markup.h"
 #include "storage/disk_queue.h"
@@ -100,7 +101,7 @@ void Examiner::check_the_rest(const std::stop_token& stop) {
     if (is_frame_[id] && !facts_[id].checked) unseen.push_back(id);
   }
   WorkPool(kCheckThreads).for_each(unseen.size(), kCheckGrain, [&](size_t index) {
-    if (stop.stop_requested()) fail(Kind::interrupted, "interrupted");
+    throw_if_interrupted(stop);
     facts_[unseen[index]] = media::check_file(tree_.local_path(unseen[index]), tree_.root);
   });
 }

@@ -1,4 +1,4 @@
-#include "transfer/parcel.h"
+#include "transfer/lanes/parcel.h"
 
 #include "base/error.h"
 #include "storage/digest.h"

@@ -1,4 +1,4 @@
-#include "transfer/send/source_histories.h"
+#include "transfer/source/source_histories.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

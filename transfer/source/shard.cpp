@@ -1,4 +1,4 @@
-#include "transfer/send/shard.h"
+#include "transfer/source/shard.h"
 
 #include <sys/stat.h>
 

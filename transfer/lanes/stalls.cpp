@@ -1,4 +1,4 @@
-#include "transfer/stalls.h"
+#include "transfer/lanes/stalls.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -4,8 +4,8 @@
 #include "base/work_pool.h"
 #include "storage/disk_queue.h"
 #include "transfer/conversation.h"
-#include "transfer/pace.h"
-#include "transfer/stalls.h"
+#include "transfer/lanes/pace.h"
+#include "transfer/lanes/stalls.h"
 #include "transport/cipher.h"
 #include "transport/link.h"
 

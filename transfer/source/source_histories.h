@@ -5,7 +5,7 @@
 #include <map>
 
 #include "media/mhl/history.h"
-#include "transfer/send/scan.h"
+#include "transfer/source/scan.h"
 
 namespace fw {
 

@@ -1,4 +1,4 @@
-#include "transfer/pace.h"
+#include "transfer/lanes/pace.h"
 
 namespace fw {
 namespace {

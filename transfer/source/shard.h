@@ -1,7 +1,7 @@
 // Divides one source among several jobs, which need not talk to each other to agree.
 #pragma once
 
-#include "transfer/send/scan.h"
+#include "transfer/source/scan.h"
 
 namespace fw {
 

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <condition_variable>
 
-#include "transfer/lane_thread.h"
+#include "transfer/lanes/lane_thread.h"
 
 namespace fw {
 

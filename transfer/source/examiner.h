@@ -6,8 +6,8 @@
 
 #include "media/frames/frame_check.h"
 #include "media/mhl/seal.h"
-#include "transfer/send/scan.h"
-#include "transfer/send/source_histories.h"
+#include "transfer/source/scan.h"
+#include "transfer/source/source_histories.h"
 
 namespace fw {
 

@@ -1,4 +1,4 @@
-#include "transfer/lane_thread.h"
+#include "transfer/lanes/lane_thread.h"
 
 #include <pthread.h>
 
