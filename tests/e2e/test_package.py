@@ -33,6 +33,12 @@ def test_the_installed_client_finds_its_helper_even_through_a_link(prefix, tmp_p
     assert found.report["sequences"][0]["width"] == 16
 
 
+@pytest.mark.parametrize("program", ["framewire", "framewired", "framewire-image"])
+def test_the_programs_are_hardened(prefix, program):
+    described = run("readelf", "--wide", "--segments", "--dynamic", prefix / "bin" / program).stdout
+    assert "GNU_RELRO" in described and "BIND_NOW" in described
+
+
 def test_the_unit_names_the_installed_service(prefix):
     unit = prefix / "lib/systemd/system/framewired.service"
     programs = [shlex.split(line)[0] for line in re.findall(r"^Exec\w+=(.*framewired.*)", unit.read_text(), re.M)]
