@@ -132,3 +132,14 @@ def test_a_name_reserved_for_work_in_progress_is_not_left_out_silently(site):
     report = site.send("shot").report
     assert any(problem["file"].endswith(reserved) for problem in report["errors"] + report["warnings"])
     assert set(site.landed()) == {"shot", "shot/a.raw"}
+
+
+def test_excluding_every_source_is_refused(site):
+    site.write({"a.tmp": 1, "b.mov": 1, "cache/x": 1, "f.0001.tmp": 1, "f.0002.tmp": 1, "empty": None})
+    excludes = ("--exclude", "*.tmp", "--exclude", "cache/")
+    for sources in (["a.tmp"], ["a.tmp", "cache"], ["f.%04d.tmp"], ["cache", "--follow"]):
+        assert "--exclude leaves out every source" in site.send(*sources, *excludes).expect(4).stderr
+    assert not site.destination.exists()
+    assert site.send("a.tmp", "f.%04d.tmp", "b.mov", *excludes).expect(0).files == (1, 0, 0)
+    for source in ("empty", "empty/."):
+        site.send(source, *excludes).expect(0)

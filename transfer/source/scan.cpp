@@ -39,6 +39,9 @@ class Scanner {
   }
 
   SourceTree finish() {
+    if (sources_ > 0 && excluded_sources_ == sources_ && !options_.only_looking)
+      fail(Kind::refused,
+           "--exclude leaves out every source, so there is nothing to copy; narrow its patterns");
     tree_.read_by_several = options_.read_by_several;
     for (auto& [parent, files] : named_files_) add_files(top_folder(parent), std::move(files));
     if (options_.still_arriving) return std::move(tree_);
@@ -52,6 +55,7 @@ class Scanner {
       "is a FIFO, socket or device; only files, folders and links can be sent";
 
   void add_path(const std::string& source) {
+    ++sources_;
     const std::optional<FileState> state = tree_.root.state(source);
     if (state && !S_ISREG(state->mode) && !S_ISDIR(state->mode))
       fail(Kind::refused, "'{}' {}", source, kSpecialFile);
@@ -73,7 +77,10 @@ class Scanner {
       return walk({source, root_remote_}, *state);
     }
     const std::string parent = trimmed.substr(0, trimmed.size() - name.size());
-    if (options_.selection.excluded.matches(name, S_ISDIR(state->mode))) return;
+    if (options_.selection.excluded.matches(name, S_ISDIR(state->mode))) {
+      ++excluded_sources_;
+      return;
+    }
     tree_.roots.insert(S_ISDIR(state->mode) ? name : "");
     // Files wait for the others of their folder, with which they may form a sequence.
     if (!S_ISDIR(state->mode)) return named_files_[parent].push_back({name, 0, *state});
@@ -82,6 +89,7 @@ class Scanner {
   }
 
   void add_pattern(const std::string& source) {
+    ++sources_;
     const std::string pattern = split_path(source).second;
     const std::string parent = source.substr(0, source.size() - pattern.size());
     const std::string cannot_read = fmt::format("cannot read the folder of the source '{}'", source);
@@ -100,8 +108,12 @@ class Scanner {
     for (const media::Frame frame : clip.sequence.frames) names.push_back(listed_[frame.file]);
     root_remote_.clear();
     tree_.roots.insert("");
+    const size_t earlier_problems = tree_.problems.size();
     // The user named these, so links among them are followed.
     std::vector<SourceEntry> files = examine(fd.get(), top_folder(parent), std::move(names), true);
+    const bool all_excluded =
+        !clip.sequence.frames.empty() && files.empty() && tree_.problems.size() == earlier_problems;
+    if (all_excluded && !options_.still_arriving) ++excluded_sources_;
     clip.sequence.frames.clear();
     for (size_t index = 0; index < files.size(); ++index) {
       if (S_ISDIR(files[index].state.mode))
@@ -320,6 +332,8 @@ class Scanner {
   const std::stop_token stop_;
   WorkPool pool_{kStatThreads};
   SourceTree tree_;
+  size_t sources_ = 0;
+  size_t excluded_sources_ = 0;
   std::optional<std::string> listed_folder_;  // A list of pulls has many patterns in one folder.
   std::vector<std::string> listed_;
   std::map<std::string, std::vector<SourceEntry>> named_files_;  // By their folder, as it was typed.
