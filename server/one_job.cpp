@@ -52,11 +52,12 @@ Config config_for(const pb::Invitation& invitation, pb::Welcome& welcome) {
     config.volumes[kName].path = "/";
     welcome.set_folder(std::filesystem::current_path());
   } else {
-    const NamedFolder folder(invitation.folder());
+    const NamedFolder named(invitation.folder());
+    const NamedFolder folder = invitation.manifest() ? from_outermost_history(named) : named;
     rights.write.insert(kName);
     config.volumes[kName].path = folder.existing;
     welcome.set_folder(folder.missing);
-    welcome.set_mount(mount_point_of(folder.existing));
+    welcome.set_mount(mount_point_of(named.existing));
   }
   return config;
 }

@@ -151,4 +151,8 @@ void Dialler::fall_back(const std::string& why) {
   if (std::exchange(summary_.why_tcp, why) != why) console_.note("using TCP, since " + why);
 }
 
+void Dialler::will_seal() {
+  if (far_end_) far_end_->will_seal();
+}
+
 }  // namespace fw

@@ -28,6 +28,9 @@ class Dialler {
   // Whether the last session ended while it waited for its turn, as when the service restarts.
   bool was_put_off() const { return put_off_; }
 
+  // Before the first session of a send that adds an ASC MHL generation.
+  void will_seal();
+
  private:
   Fd connect_commands() const;
   std::string why_no_rdma_here(RingShape& ring);

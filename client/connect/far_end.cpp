@@ -55,6 +55,7 @@ const Remote& FarEnd::reach(const pb::Request& request, const std::stop_token& s
   invitation.set_folder(named_.folder);
   invitation.set_reading(request.has_pull());
   invitation.set_unencrypted(request.unencrypted());
+  invitation.set_manifest(will_seal_);
   invitation.set_port(options_.data_port);
   write_handover(input_.get(), invitation);
 

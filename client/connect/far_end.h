@@ -21,6 +21,8 @@ class FarEnd {
   // with.
   const Remote& reach(const pb::Request& request, const std::stop_token& stop);
 
+  void will_seal() { will_seal_ = true; }
+
  private:
   void spawn();
   [[noreturn]] void explain_silence();
@@ -30,6 +32,7 @@ class FarEnd {
   const Remote named_;
   const Key key_;
   const SshOptions options_;
+  bool will_seal_ = false;
   std::optional<Child> ssh_;
   Fd input_;
   Fd output_;

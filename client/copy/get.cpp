@@ -1,7 +1,6 @@
 #include "client/copy/get.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 #include "client/copy/arrivals.h"
 #include "client/output/send_report.h"
@@ -75,17 +74,6 @@ void take_notes(Conversation& conversation, Arrivals& arrivals) {
     arrivals.take(message.notes());
     last = message.notes().last();
   }
-}
-
-// A seal looks for histories as far up as the top of its volume. Here that is the outermost folder with one.
-NamedFolder from_outermost_history(NamedFolder folder) {
-  for (NamedFolder wider = folder; wider.existing.has_relative_path();) {
-    wider.missing = join_path(wider.existing.filename().native(), wider.missing);
-    wider.existing = wider.existing.parent_path();
-    if (eaccess(wider.existing.c_str(), R_OK) != 0 || !is_plain_path(wider.missing)) break;
-    if (eaccess((wider.existing / mhl::kHistoryFolder / mhl::kChainName).c_str(), R_OK) == 0) folder = wider;
-  }
-  return folder;
 }
 
 Fd open_folder(const std::filesystem::path& path) {

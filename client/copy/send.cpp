@@ -77,6 +77,7 @@ class Delivery {
         company_(company),
         dialler_(remote, key_for(remote, options.key_file), options, console, summary, stop) {
     dialler_.limit_rate(options.bytes_a_second);
+    if (examine_options_for(options).manifest) dialler_.will_seal();
   }
 
   void run() {

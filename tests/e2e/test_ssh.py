@@ -127,3 +127,11 @@ def test_a_port_that_cannot_be_reached(far):
     blocked = far.run("send", "a", f"{LOGIN}:", "--data-port", port, *hidden).expect(3)
     assert f"port {port} cannot be reached" in blocked.stderr
     far.run("send", "a", f"{LOGIN}:", "--data-port", port).expect(0)
+
+
+def test_a_history_above_the_destination_is_checked_too(far):
+    far.site.write({"R/s1/a": b"good", "later/a": b"rot!"})
+    far.run("send", "R", f"{LOGIN}:in", "--mhl").expect(0)
+    again = (f"{LOGIN}:in/R/s1", "--mhl", "--overwrite")
+    assert far.run("send", "later/a", *again).expect(1).kinds == ["mismatch"]
+    far.run("send", "R/s1/a", *again).expect(0)

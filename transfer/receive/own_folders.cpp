@@ -1,5 +1,8 @@
 #include "transfer/receive/own_folders.h"
 
+#include <unistd.h>
+
+#include "media/mhl/manifest.h"
 #include "storage/destination.h"
 
 namespace fw {
@@ -21,6 +24,16 @@ NamedFolder::NamedFolder(const std::string& path) {
   if (!fs::is_directory(existing, error))
     fail(Kind::refused, "'{}' is not a folder, and the destination is always one", existing.native());
   if (!is_plain_path(missing)) fail(Kind::refused, "'{}' has a name that is too long or reserved", path);
+}
+
+NamedFolder from_outermost_history(NamedFolder folder) {
+  for (NamedFolder wider = folder; wider.existing.has_relative_path();) {
+    wider.missing = join_path(wider.existing.filename().native(), wider.missing);
+    wider.existing = wider.existing.parent_path();
+    if (eaccess(wider.existing.c_str(), R_OK) != 0 || !is_plain_path(wider.missing)) break;
+    if (eaccess((wider.existing / mhl::kHistoryFolder / mhl::kChainName).c_str(), R_OK) == 0) folder = wider;
+  }
+  return folder;
 }
 
 fs::path own_ledger_file() {

@@ -15,6 +15,9 @@ struct NamedFolder {
   std::string missing;  // A plain path from there.
 };
 
+// A seal looks for histories as far up as the top of its volume. Here that is the outermost folder with one.
+NamedFolder from_outermost_history(NamedFolder folder);
+
 // In $XDG_STATE_HOME/framewire, or else ~/.local/state/framewire. Makes the folder if it can.
 std::filesystem::path own_ledger_file();
 
