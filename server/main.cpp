@@ -16,13 +16,7 @@ constexpr const char* kUsualConfig = "/var/lib/framewire/framewired.toml";
 void check_config(const std::string& config_file) {
   const Config config = Config::load(config_file);
   std::vector<std::string> doubts = config.doubts();
-  for (const auto& [name, volume] : config.volumes) {
-    try {
-      open_volume(name, volume);
-    } catch (const Error& error) {
-      doubts.emplace_back(error.what());
-    }
-  }
+  for (std::string& doubt : doubts_about_volumes(config)) doubts.push_back(std::move(doubt));
   for (const std::string& doubt : doubts) fmt::print(stderr, "framewired: warning: {}\n", printable(doubt));
   fmt::print("The settings are valid: {} and {}.\n", count_of(config.volumes.size(), "volume"),
              count_of(config.keys.size(), "key"));
@@ -63,10 +57,14 @@ void add_key_commands(CLI::App& app, std::string& config_file, KeyOptions& optio
 
 void print_next_steps(const Config& config) {
   const std::string folder = printable(config.folder.native());
+  std::error_code absent;
+  const std::string start = std::filesystem::equivalent(config.folder / kConfigFile, kUsualConfig, absent)
+                                ? "sudo systemctl enable --now framewired"
+                                : "framewired --config " + join_path(folder, kConfigFile);
   fmt::print(
-      "Start the service with:\n  framewired --config {}\nCopy {} to ~/.config/framewire/client.key on each "
+      "Start the service with:\n  {}\nCopy {} to ~/.config/framewire/client.key on each "
       "sending host, and keep it private.\n",
-      join_path(folder, kConfigFile), join_path(folder, kClientKeyFile));
+      start, join_path(folder, kClientKeyFile));
 }
 
 void add_init(CLI::App& app, Config& fresh, std::vector<std::string>& volumes) {

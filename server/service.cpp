@@ -11,6 +11,7 @@
 #include "server/log.h"
 #include "server/monitor/web.h"
 #include "server/session/session.h"
+#include "server/settings/volume.h"
 
 namespace fw {
 namespace {
@@ -87,6 +88,7 @@ class Service {
     log_info(fmt::format("listening on {}; {}", address_.text(), describe(rdma_.endpoints())),
              {{"version", FRAMEWIRE_VERSION}});
     sd_notify(0, "READY=1");
+    reloader_.post([this] { warn_about_volumes(); });
     // With no clients it sleeps until one comes.
     while (orders_.stops == 0) attend(doorway_.empty() ? kNever : next_review_);
   }
@@ -125,10 +127,15 @@ class Service {
       roster_.reload(std::move(config));
       metrics_.note_reload(true);
       log_info("reloaded");
+      warn_about_volumes();
     } catch (const std::exception& exception) {
       metrics_.note_reload(false);
       log_warning("not reloaded; the old settings and keys stay in force", {{"error", exception.what()}});
     }
+  }
+
+  void warn_about_volumes() {
+    for (const std::string& doubt : doubts_about_volumes(*roster_.config())) log_warning(doubt);
   }
 
   std::string metrics_page() {

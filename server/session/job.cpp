@@ -81,8 +81,11 @@ class Job {
       fail(Kind::refused, "the destination folder must be a plain path inside the volume");
     const Volume& volume = config_->volumes.at(request_.volume());
     // Before it has a place, so that a volume which hangs takes none.
-    Destination destination(open_volume(request_.volume(), volume), volume.path, request_.folder(),
-                            volume.ownership);
+    Fd root = open_volume(request_.volume(), volume);
+    // The cures are for a service, and the far end of ssh, which has no state folder, is none.
+    if (!request_.options().dry_run() && !config_->folder.empty())
+      require_writable(request_.volume(), volume, root.get(), request_.folder());
+    Destination destination(std::move(root), volume.path, request_.folder(), volume.ownership);
 
     take_turn();
     LaneSet lanes = connect_lanes();

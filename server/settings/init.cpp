@@ -1,6 +1,7 @@
 #include "server/settings/init.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/write.h"
@@ -29,9 +30,17 @@ void add_volume(Config& config, const std::string& argument) {
 
 }  // namespace
 
-Fd write_new(const fs::path& path, std::string_view text, mode_t mode) {
+Owner owner_for_files_in(const fs::path& folder) {
+  struct stat found {};
+  check(stat(folder.c_str(), &found), Kind::write_failed, "cannot look at " + folder.native());
+  return geteuid() == 0 && found.st_uid != 0 ? Owner{found.st_uid, found.st_gid} : Owner{};
+}
+
+Fd write_new(const fs::path& path, std::string_view text, mode_t mode, Owner owner) {
   const std::string what = "cannot write " + path.native();
   Fd file(check(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode), Kind::write_failed, what));
+  check(fchown(file.get(), owner.user, owner.group), Kind::write_failed,
+        "cannot set the owner of " + path.native());
   write_all(file.get(), text, what);
   check(fsync(file.get()), Kind::write_failed, what);
   return file;
@@ -51,13 +60,14 @@ void initialise(Config config, const std::vector<std::string>& volumes) {
          config.folder.native(), error.message());
   }
   for (const char* file : {kConfigFile, kKeysFile, kClientKeyFile}) {
-    if (fs::exists(config.folder / file))
+    if (fs::exists(fs::symlink_status(config.folder / file)))
       fail(Kind::refused, "{} exists already; edit it, or choose another folder",
            (config.folder / file).native());
   }
-  write_new(config.folder / kKeysFile, config.keys_text(), 0600);
-  write_new(config.folder / kClientKeyFile, client.key.text() + "\n", 0600);
-  write_new(config.folder / kConfigFile, config.settings_text(), 0644);
+  const Owner owner = owner_for_files_in(config.folder);
+  write_new(config.folder / kKeysFile, config.keys_text(), 0600, owner);
+  write_new(config.folder / kClientKeyFile, client.key.text() + "\n", 0600, owner);
+  write_new(config.folder / kConfigFile, config.settings_text(), 0644, owner);
 }
 
 }  // namespace fw

@@ -33,10 +33,11 @@ class KeyEditor {
     struct stat before {};
     check(stat(file.c_str(), &before), Kind::write_failed, "cannot look at " + file.native());
     fs::remove(fresh);
-    const Fd written = write_new(fresh, config.keys_text(), 0600);
-    // Root edits it, and the service's own user must still be able to read it.
-    check(fchown(written.get(), before.st_uid, before.st_gid), Kind::write_failed,
-          "cannot keep the owner of " + file.native());
+    Owner owner{before.st_uid, before.st_gid};
+    // A file that a link leads to is not the folder's, so it keeps even root as its owner.
+    if (owner.user == 0 && file.parent_path() == fs::canonical(config.folder))
+      owner.user = owner_for_files_in(config.folder).user;
+    const Fd written = write_new(fresh, config.keys_text(), 0600, owner);
     fchmod(written.get(), before.st_mode & (S_IRWXU | S_IRWXG));
     fs::rename(fresh, file);
     check(fsync(folder_.get()), Kind::write_failed, "cannot flush " + config.folder.native());
@@ -74,10 +75,10 @@ std::string add_key(const fs::path& config_file, const std::string& name, NamedK
   if (!config.keys.emplace(name, rights).second)
     fail(Kind::refused, "there is a key '{}' already; remove it first, or choose another name", name);
   config.validate();
-  if (fs::exists(editor.file_of(name)))
+  if (fs::exists(fs::symlink_status(editor.file_of(name))))
     fail(Kind::refused, "{} exists already; move it away, or choose another name",
          editor.file_of(name).native());
-  write_new(editor.file_of(name), rights.key.text() + "\n", 0600);
+  write_new(editor.file_of(name), rights.key.text() + "\n", 0600, owner_for_files_in(config.folder));
   editor.save();
   return fmt::format(
       "Copy {} to ~/.config/framewire/client.key on its holder's host, and keep it private.\nIt works once "
