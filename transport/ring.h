@@ -7,6 +7,9 @@
 
 namespace fw {
 
+// Below this a lane cannot keep both the disk and the wire busy, so lanes go before more slots do.
+inline constexpr uint32_t kUsefulSlots = 6;
+
 struct RingShape {
   uint32_t lanes = 0;
   uint32_t slots = 0;

@@ -1,4 +1,4 @@
-"""Every command: on tiny frames in tmpfs, which shows the programs' own work and its growth, and on large files, cold."""
+"""Every command: on tiny frames in tmpfs, to show the programs' own work and its growth, and on large files, cold."""
 
 import shutil
 import time

@@ -18,8 +18,8 @@ constexpr int kPatienceWithExcuse = 60;
 // A job that takes longer than this to leave is stuck in a disk, and is no reason to spare the next.
 constexpr auto kLeavingTime = 5s;
 
-// The parcels at the disk when jobs compete: more than any default ring has. A disk serves requests, so
-// equal depths are equal shares.
+// The parcels at the disk when jobs compete: twice what a default ring reads at once. A disk serves requests,
+// so equal depths are equal shares.
 constexpr uint32_t kSharedDiskDepth = 128;
 
 // A crowd keeps the disk busy with small rings, and large ones only cost memory to clear and push parcels out

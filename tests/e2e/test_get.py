@@ -145,14 +145,14 @@ def test_it_outlives_a_restart_of_the_service(site):
 
 
 def test_an_interrupted_file_resumes_midway(site):
-    stock(site, {"movie.mov": 40 * MIB})
+    stock(site, {"movie.mov": 52 * MIB})
     state = {"XDG_STATE_HOME": str(site.near / "state")}
     job = start_get(site, "movie.mov", "--limit-rate", "20M", "--lanes", 1, env=state)
-    wait_until(lambda: site.service.metric("framewire_sent_bytes_total") > 24 * MIB)
+    wait_until(lambda: site.service.metric("framewire_sent_bytes_total") > 36 * MIB)  # A lane holds 24.
     job.process.signal(signal.SIGINT)
     job.wait().expect(130)
     assert "movie.mov" not in got(site)
-    assert get(site, "movie.mov", env=state).expect(0).report["bytes_sent"] < 38 * MIB
+    assert get(site, "movie.mov", env=state).expect(0).report["bytes_sent"] < 50 * MIB
     assert_all_got(site)
     assert (site.near / "state/framewire/ledger.db").exists()
 

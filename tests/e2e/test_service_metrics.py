@@ -52,7 +52,7 @@ def worst_stall(site):
 @on_lanes("tcp", "sim")
 def test_a_slow_destination_disk_is_named(bare_site):
     serve_on_disk(bare_site, on="write", **SLOW_DISK)
-    bare_site.write(frames(16, 4 * MIB))
+    bare_site.write(frames(24, 4 * MIB))  # Twice what the lanes hold.
     assert "Bottleneck: the destination disk" in bare_site.send("shot", "--lanes", 2, as_json=False).expect(0).stdout
     assert worst_stall(bare_site) == "disk"
 

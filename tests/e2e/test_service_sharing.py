@@ -34,8 +34,8 @@ def test_a_crowd_lands_whole_inside_the_memory_budget(site):
 
 def test_a_lone_job_has_its_whole_ring(site):
     site.write(LONG_SHOT)
-    start_moving(site, "long", *SLOWLY, "--lanes", 8)
-    assert site.service.metric("framewire_slots") == 8 * 16
+    start_moving(site, "long", *SLOWLY, "--lanes", 2)
+    assert site.service.metric("framewire_slots") == 2 * 24
 
 
 def test_the_key_with_fewer_jobs_goes_first(site):
