@@ -7,15 +7,12 @@
 #include <xxhash.h>
 #endif
 
-#include "base/error.h"
-#include "base/signals.h"
-#include "storage/disk_queue.h"
+#include <cerrno>
+
+#include "storage/read_range.h"
 
 namespace fw {
 namespace {
-
-// One request at a time needs to be large to keep a disk busy.
-constexpr uint32_t kBlockingReadBytes = 4 * kExtentBytes;
 
 Digest digest_of_zeros(uint32_t length) {
   static const std::vector<uint8_t> zeros(kExtentBytes);
@@ -44,19 +41,6 @@ Digest file_digest(std::span<const Digest> extents, uint64_t file_bytes) {
       ConstBytes(reinterpret_cast<const uint8_t*>(filled.data()), filled.size() * sizeof(Digest)));
 }
 
-void read_range(int fd, uint64_t from, uint64_t to, const std::stop_token& stop,
-                const std::function<void(uint64_t, ConstBytes)>& take) {
-  thread_local const Slots buffer(1, kBlockingReadBytes);
-  for (uint64_t offset = from; offset < to; offset += kBlockingReadBytes) {
-    throw_if_interrupted(stop);
-    const size_t length = std::min<uint64_t>(kBlockingReadBytes, to - offset);
-    if (const int error = DiskRequest::read(fd, buffer[0].first(round_up(length)), length, offset).run()) {
-      throw system_error(Kind::unreadable, "cannot read", error);
-    }
-    take(offset, buffer[0].first(length));
-  }
-}
-
 std::vector<Digest> digest_extents(int fd, uint64_t file_bytes, const std::stop_token& stop,
                                    const std::function<void(uint32_t, ConstBytes)>& see) {
   std::vector<Digest> digests(extent_count(file_bytes), kHole);
@@ -64,11 +48,9 @@ std::vector<Digest> digest_extents(int fd, uint64_t file_bytes, const std::stop_
     const auto [begin, end] = next_data(fd, file_bytes, next);
     const uint64_t to = std::min(file_bytes, extent_offset(end));
     read_range(fd, extent_offset(begin), to, stop, [&](uint64_t offset, ConstBytes bytes) {
-      for (uint32_t part = 0; part < extent_count(bytes.size()); ++part) {
-        const ConstBytes extent = bytes.subspan(extent_offset(part), extent_length(bytes.size(), part));
-        digests[offset / kExtentBytes + part] = digest_of(extent);
-        if (see) see(offset / kExtentBytes + part, extent);
-      }
+      const auto extent = static_cast<uint32_t>(offset / kExtentBytes);
+      digests[extent] = digest_of(bytes);
+      if (see) see(extent, bytes);
     });
     next = end;
   }

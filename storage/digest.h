@@ -26,11 +26,6 @@ inline std::string_view as_text(const Digest& digest) {
   return {reinterpret_cast<const char*>(digest.data()), digest.size()};
 }
 
-// Reads part of a file in order on this thread, some whole extents at a time. `from` is an extent's offset.
-// Throws unreadable, or interrupted once `stop` is asked for.
-void read_range(int fd, uint64_t from, uint64_t to, const std::stop_token& stop,
-                const std::function<void(uint64_t offset, ConstBytes)>& take);
-
 // Reads a file and digests each extent. Holes are not read. `see` is shown each extent that is.
 std::vector<Digest> digest_extents(int fd, uint64_t file_bytes, const std::stop_token& stop,
                                    const std::function<void(uint32_t extent, ConstBytes)>& see = {});

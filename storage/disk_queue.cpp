@@ -180,8 +180,8 @@ int DiskRequest::run() {
   }
 }
 
-std::unique_ptr<DiskQueue> DiskQueue::make(const Slots& slots) {
-  auto uring = std::make_unique<Uring>(slots.all());
+std::unique_ptr<DiskQueue> DiskQueue::make(Bytes buffers) {
+  auto uring = std::make_unique<Uring>(buffers);
   if (uring->refusal() != 0) return std::make_unique<Threads>();
   return uring;
 }

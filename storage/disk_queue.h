@@ -40,8 +40,8 @@ struct DiskRequest {
 // Owned by one thread. The destructor waits for what is in flight, so that buffers can then be freed.
 class DiskQueue {
  public:
-  // Requests should use memory within `slots`.
-  static std::unique_ptr<DiskQueue> make(const Slots& slots);
+  // A queue that lasts should name the memory that its requests will use, so that it can be registered.
+  static std::unique_ptr<DiskQueue> make(Bytes buffers = {});
   virtual ~DiskQueue() = default;
 
   virtual void add(const DiskRequest& request) = 0;

@@ -25,6 +25,14 @@ bool is_zero(ConstBytes block) {
   return std::memcmp(block.data(), kZeros.data(), block.size()) == 0;
 }
 
+uint32_t data_end(int fd, uint64_t file_bytes) {
+  for (uint32_t end = 0;;) {
+    const auto [next_begin, next_end] = next_data(fd, file_bytes, end);
+    if (next_begin == next_end) return end;
+    end = next_end;
+  }
+}
+
 }  // namespace
 
 StagedFile::StagedFile(const Target& target, Stage stage, Fd fd, std::string hidden_name)
@@ -63,7 +71,8 @@ std::unique_ptr<StagedFile> StagedFile::create(const Target& target) {
   return file;
 }
 
-std::unique_ptr<StagedFile> StagedFile::resume(const Target& target, const std::stop_token& stop) {
+std::unique_ptr<StagedFile> StagedFile::resume(const Target& target, const std::stop_token& stop,
+                                               const std::function<void(uint32_t)>& on_found) {
   const std::string name = hidden_name_for(target.name);
   Fd fd(openat(target.folder->fd(), name.c_str(), O_RDWR | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC));
   if (!fd || !target.folder->claim(fd.get(), name)) return nullptr;
@@ -73,6 +82,7 @@ std::unique_ptr<StagedFile> StagedFile::resume(const Target& target, const std::
   if (!state || state->size != target.size || state->links != 1) return nullptr;
   // Only what is on the disk counts, and a write that failed in the background must show here.
   if (fdatasync(file->fd()) != 0) return nullptr;
+  on_found(data_end(file->fd(), target.size));
   try {
     file->digests_ = digest_extents(file->fd(), target.size, stop);
   } catch (const Error& error) {

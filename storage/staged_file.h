@@ -23,8 +23,10 @@ class StagedFile {
  public:
   static std::unique_ptr<StagedFile> create(const Target& target);
 
-  // What a broken job left of this target, or nothing. Reads it to learn its digests.
-  static std::unique_ptr<StagedFile> resume(const Target& target, const std::stop_token& stop);
+  // What a broken job left of this target, or nothing. Reads it to learn its digests, having first told
+  // `on_found` at which extent its data ends.
+  static std::unique_ptr<StagedFile> resume(const Target& target, const std::stop_token& stop,
+                                            const std::function<void(uint32_t)>& on_found);
 
   // The file that already has the name. Reads it to learn its digests; publishing it changes nothing.
   static std::unique_ptr<StagedFile> existing(const Target& target, const std::stop_token& stop);

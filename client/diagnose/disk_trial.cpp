@@ -30,7 +30,7 @@ Fd nameless_file(int folder) {
 
 // Returns the bytes that it moved before the time was up.
 uint64_t stream(int file, bool writing, uint64_t bytes, const Slots& slots, const std::stop_token& stop) {
-  const std::unique_ptr<DiskQueue> queue = DiskQueue::make(slots);
+  const std::unique_ptr<DiskQueue> queue = DiskQueue::make(slots.all());
   const Deadline deadline = Clock::now() + kMostTimeEachWay;
   uint64_t offset = 0;
   uint32_t flying = 0;

@@ -14,7 +14,7 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/text.h"
-#include "storage/digest.h"
+#include "storage/read_range.h"
 
 namespace fw::mhl {
 namespace {

@@ -13,6 +13,7 @@
 #include "media/mhl/history.h"
 #include "storage/destination.h"
 #include "storage/disk_queue.h"
+#include "storage/read_range.h"
 
 namespace fw::mhl {
 namespace {

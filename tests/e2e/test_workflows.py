@@ -147,6 +147,13 @@ def test_a_frame_with_its_length_and_not_its_picture_does_not_complete_the_range
     assert "not been written" in outcome.report["errors"][0]["message"] and render.landed() == {1}
 
 
+def test_waiting_for_the_render_is_not_blamed_on_a_disk(site, render):
+    job = site.start_send("shot/s.%04d.dpx", "--frames", "1-1", "--follow")
+    time.sleep(1.5)
+    render.write(1)
+    assert job.wait().expect(0).report["bottleneck"] == "writer"
+
+
 def test_following_goes_on_across_a_restart_of_the_service(site, render):
     job = site.start_send("shot/s.%04d.dpx", "--frames", "1-2", "--follow")
     render.write(1)

@@ -19,7 +19,7 @@ constexpr double kUnansweredSeconds = 2;
 }  // namespace
 
 std::string_view name_of(Stall stall) {
-  constexpr std::array kNames{"disk", "link", "peer", "cpu", "cap", "idle"};
+  constexpr std::array kNames{"disk", "link", "peer", "cpu", "cap", "idle", "writer"};
   return kNames.at(static_cast<size_t>(stall));
 }
 
@@ -43,7 +43,8 @@ void StallSheet::add_ours(const StallTimes& times) {
 void StallSheet::add_theirs(const StallTimes& times) {
   const std::lock_guard lock(mutex_);
   theirs_unsettled_.add(times);
-  if (2 * (times[Stall::idle] + times[Stall::cap]) > times.total()) last_excused_ = Clock::now();
+  if (2 * (times[Stall::idle] + times[Stall::writer] + times[Stall::cap]) > times.total())
+    last_excused_ = Clock::now();
   if (std::min(ours_unsettled_.total(), theirs_unsettled_.total()) >= kComparableSeconds) settle();
 }
 
@@ -66,7 +67,7 @@ void StallSheet::settle() {
   // A sender with nothing to send is waiting for the receiver to compare, flush or name files.
   blame(Stall::disk, scale * theirs[Stall::idle]);
   blame(Stall::link, scale * theirs[Stall::peer]);
-  ours[Stall::peer] += std::exchange(ours[Stall::idle], 0);
+  ours[Stall::peer] += std::exchange(ours[Stall::idle], 0) + std::exchange(ours[Stall::writer], 0);
   totals_.add(ours);
 }
 
@@ -92,6 +93,7 @@ Bottleneck StallSheet::bottleneck(bool we_send) {
         receiver[Stall::disk] + std::min(receiver[Stall::peer], sender[Stall::idle])},
        {"source_cpu", "the sender's CPU", sender[Stall::cpu]},
        {"destination_cpu", "the receiver's CPU", receiver[Stall::cpu]},
+       {"writer", "the program that writes the frames", sender[Stall::writer]},
        {"rate_cap", "the rate cap", std::max(sender[Stall::cap], receiver[Stall::cap])}},
       [](const Bottleneck& left, const Bottleneck& right) { return left.share < right.share; });
   return {worst.name, worst.text, std::min(1.0, worst.share / ours_.total())};

@@ -10,9 +10,10 @@
 
 namespace fw {
 
-// A lane knows only that it waits for the other end (`peer`), or has been given nothing to send (`idle`).
+// A lane knows only that it waits for the other end (`peer`), or has been given nothing to send: by the
+// receiver (`idle`), or because the next frame is unfinished (`writer`).
 // `link` is worked out: it is the time for which each end waits for the other.
-enum class Stall : uint8_t { disk, link, peer, cpu, cap, idle };
+enum class Stall : uint8_t { disk, link, peer, cpu, cap, idle, writer };
 
 // The ones that are shown.
 inline constexpr std::array kStalls{Stall::disk, Stall::link, Stall::peer, Stall::cpu, Stall::cap};
@@ -25,7 +26,7 @@ struct StallTimes {
   void add(const StallTimes& more);
   double total() const;
 
-  std::array<double, 6> seconds{};
+  std::array<double, 7> seconds{};
 };
 
 struct Bottleneck {

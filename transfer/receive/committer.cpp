@@ -82,7 +82,8 @@ void Committer::resume_and_ask(const std::shared_ptr<Incoming>& file) {
   context_.helpers.reading.post([this, file] {
     Register& files = context_.files;
     try {
-      if (auto staged = StagedFile::resume(file->target(), context_.helpers.stop.get_token())) {
+      const auto on_found = [&](uint32_t held_extents) { files.announce_held(file->id(), held_extents); };
+      if (auto staged = StagedFile::resume(file->target(), context_.helpers.stop.get_token(), on_found)) {
         const std::vector<Digest>& digests = staged->digests();
         for (size_t first = 0; first < digests.size(); first += kDigestsInReply) {
           const size_t count = std::min(kDigestsInReply, digests.size() - first);

@@ -87,13 +87,24 @@ void Register::clear() {
   files_.clear();
 }
 
-void Register::reply(uint32_t id, Verdict verdict, std::string_view digests) {
-  const std::lock_guard lock(mutex_);
+Reply& Register::add_reply(uint32_t id, Verdict verdict) {
   Reply& reply = *replies_.mutable_replies()->add_replies();
   reply.set_id(id);
   reply.set_verdict(verdict);
+  return reply;
+}
+
+void Register::reply(uint32_t id, Verdict verdict, std::string_view digests) {
+  const std::lock_guard lock(mutex_);
+  Reply& reply = add_reply(id, verdict);
   if (digests.empty()) return;
   reply.set_digests(std::string(digests));
+  conversation_.send(std::exchange(replies_, {}));
+}
+
+void Register::announce_held(uint32_t id, uint32_t extents) {
+  const std::lock_guard lock(mutex_);
+  add_reply(id, Reply::HAVE).set_held_extents(extents);
   conversation_.send(std::exchange(replies_, {}));
 }
 
@@ -103,9 +114,7 @@ void Register::settle(uint32_t id, std::optional<uint64_t> bytes, Verdict verdic
   const std::lock_guard lock(mutex_);
   if (files_.erase(id) != 0) unsettled_bytes_ -= bytes.value_or(0);
   add_to(tally_, verdict, bytes.value_or(0));
-  Reply& reply = *replies_.mutable_replies()->add_replies();
-  reply.set_id(id);
-  reply.set_verdict(verdict);
+  Reply& reply = add_reply(id, verdict);
   if (error != nullptr) describe(*error, *reply.mutable_fault());
   const bool full = error != nullptr && error->kind() == Kind::disk_full;
   if (full || replies_.replies().replies_size() >= kMostRepliesAtOnce)

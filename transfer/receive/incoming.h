@@ -108,6 +108,7 @@ class Register {
 
   // Replies gather until send_replies(). `bytes` is absent for what is not a regular file.
   void reply(uint32_t id, Verdict verdict, std::string_view digests = {});
+  void announce_held(uint32_t id, uint32_t extents);
   void settle(uint32_t id, std::optional<uint64_t> bytes, Verdict verdict, const Error* error = nullptr);
   void send_replies();
 
@@ -118,6 +119,8 @@ class Register {
   pb::Tally tally();
 
  private:
+  Reply& add_reply(uint32_t id, Verdict verdict);
+
   Conversation& conversation_;
   ReceiveObserver& observer_;
   std::mutex mutex_;

@@ -17,7 +17,7 @@ class ReceiveLane final : public LaneWork {
     // Plaintext must not lie where the peer's card can write.
     if (thread.encrypts() && thread.link().transport() == Transport::rdma)
       private_.emplace(parcels_.size(), kSlotBytes);
-    disk_ = DiskQueue::make(plain_slots());
+    disk_ = DiskQueue::make(plain_slots().all());
   }
 
   bool step() override {

@@ -124,6 +124,7 @@ Follower::Status Follower::status() const {
 }
 
 std::shared_ptr<SendJob> Follower::next_batch() {
+  progress_->awaits_writer = true;
   // A batch that a broken session left unfinished comes first.
   while (!over_ && (!batch_ || batch_->left == 0)) {
     // A long sequence is looked at for no more than half of the time.
@@ -144,6 +145,7 @@ std::shared_ptr<SendJob> Follower::next_batch() {
     const std::lock_guard lock(mutex_);
     ++status_.idle_looks;
   }
+  progress_->awaits_writer = over_;
   return over_ ? nullptr : std::shared_ptr<SendJob>(batch_, &batch_->job);
 }
 

@@ -44,16 +44,18 @@ void Outgoing::show(uint32_t extent, ConstBytes bytes) {
   attempt([&] { pass_.see(extent_offset(extent), bytes); });
 }
 
-void Outgoing::digest_only(const std::stop_token& stop) {
+void Outgoing::digest_first(uint32_t extents, const std::stop_token& stop) {
   open();
-  attempt([&] {
-    digests_ =
-        digest_extents(fd_, size(), stop, [this](uint32_t extent, ConstBytes bytes) { show(extent, bytes); });
+  std::call_once(digested_, [&] {
+    attempt([&] {
+      const auto see = [this](uint32_t extent, ConstBytes bytes) { show(extent, bytes); };
+      std::ranges::copy(digest_extents(fd_, std::min(size(), extent_offset(extents)), stop, see),
+                        digests_.begin());
+    });
   });
 }
 
-std::vector<ExtentRange> Outgoing::plan(const std::vector<Digest>& receiver_has,
-                                        const std::stop_token& stop) {
+std::vector<ExtentRange> Outgoing::plan(const std::vector<Digest>& receiver_has) {
   const uint32_t count = extent_count(size());
   if (receiver_has.empty() && !scanned_.sparse()) {
     planned_extents_ = count;
@@ -66,21 +68,12 @@ std::vector<ExtentRange> Outgoing::plan(const std::vector<Digest>& receiver_has,
     ExtentRange data{0, scanned_.sparse() ? 0 : count};
     for (uint32_t extent = 0; extent < count; ++extent) {
       if (extent >= data.end) std::tie(data.begin, data.end) = next_data(fd_, size(), extent);
-      const uint32_t length = extent_length(size(), extent);
-      if (extent < receiver_has.size() && receiver_has[extent] != kHole) {
-        read_range(fd_, extent_offset(extent), extent_offset(extent) + length, stop,
-                   [&](uint64_t /*offset*/, ConstBytes bytes) {
-                     digests_[extent] = digest_of(bytes);
-                     show(extent, bytes);
-                   });
-        if (digests_[extent] == receiver_has[extent]) continue;
-      } else if (extent < data.begin) {
-        continue;
-      }
+      const bool held = extent < receiver_has.size() && receiver_has[extent] != kHole;
+      if (held ? digests_[extent] == receiver_has[extent] : extent < data.begin) continue;
       if (ranges.empty() || ranges.back().end != extent) ranges.push_back({extent, extent});
       ++ranges.back().end;
       ++planned_extents_;
-      planned_bytes_ += length;
+      planned_bytes_ += extent_length(size(), extent);
     }
   });
   return failed_ ? std::vector<ExtentRange>() : ranges;

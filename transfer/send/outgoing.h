@@ -13,6 +13,7 @@ struct SendProgress {
   std::atomic<uint64_t> bytes_done = 0;  // Sent, or found not to need sending.
   std::atomic<uint64_t> bytes_sent = 0;  // Payload, resends included.
   std::atomic<uint64_t> bytes_settled = 0;
+  std::atomic<bool> awaits_writer = false;  // A followed sequence has no finished frame to send.
 };
 
 // Extents from `begin` up to `end`.
@@ -38,11 +39,13 @@ class Outgoing {
 
   // These block and never throw: what goes wrong ends up in the report.
   void open();
-  void digest_only(const std::stop_token& stop);
+  // Only the first call reads; the others wait for it.
+  void digest_first(uint32_t extents, const std::stop_token& stop);
   void report(Report& report, const std::stop_token& stop);
 
-  // The extents to send: all but holes and those that the receiver has. Blocks if there can be any such.
-  std::vector<ExtentRange> plan(const std::vector<Digest>& receiver_has, const std::stop_token& stop);
+  // The extents to send: all but holes, and those that digest_first() found the receiver to have. Blocks if
+  // there can be any such.
+  std::vector<ExtentRange> plan(const std::vector<Digest>& receiver_has);
 
   // Negative until open() has succeeded.
   int fd() const { return fd_; }
@@ -65,6 +68,7 @@ class Outgoing {
   const FileState& scanned_;
   Examiner::Pass pass_;
   std::once_flag opened_;
+  std::once_flag digested_;
   std::optional<SourceFile> file_;
   std::atomic<int> fd_ = -1;
   std::vector<Digest> digests_;

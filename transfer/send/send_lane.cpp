@@ -4,6 +4,7 @@
 
 #include "transfer/lanes/parcel.h"
 #include "transport/lane.h"
+#include "transport/ring.h"
 
 namespace fw {
 namespace {
@@ -20,7 +21,7 @@ class SendLane final : public LaneWork {
         lane_(thread.link(), thread.slots()),
         parcels_(thread.slots().count()),
         idle_(parcels_.size()),
-        disk_(DiskQueue::make(thread.slots())) {
+        disk_(DiskQueue::make(thread.slots().all())) {
     std::iota(idle_.rbegin(), idle_.rend(), 0);
   }
 
@@ -47,6 +48,7 @@ class SendLane final : public LaneWork {
   pollfd watch_disk() const override { return disk_->watch(); }
 
   Stall waits_for() const override {
+    if (context_.progress.awaits_writer) return Stall::writer;
     if (packed_.empty())
       return lane_.awaits_credit() ? Stall::peer : reporting_ > 0 ? Stall::disk : Stall::idle;
     return parcels_[packed_.front()].unread > 0 && lane_.has_credit() ? Stall::disk : Stall::peer;
@@ -70,10 +72,11 @@ class SendLane final : public LaneWork {
     Deadline started;
   };
 
-  // Half of the buffers are kept from the disk, so that there are some to give it the moment that it answers.
-  // Otherwise it would stand idle until the parcels it had just filled were sealed, sent and credited.
+  // Most buffers are kept from the disk, so that there are some to give it the moment that it answers.
+  // Otherwise it would stand idle until those that it had just filled were sealed, sent, written and
+  // credited.
   void read_ahead() {
-    const uint32_t most_reading = std::max<uint32_t>(kFewestSlots, parcels_.size() / 2);
+    const uint32_t most_reading = std::max<uint32_t>(kUsefulSlots, parcels_.size() / 3);
     for (bool answered = true; answered;) {
       while (!idle_.empty() && slots_at_disk() < most_reading && packed_.size() < thread_.disk_depth() &&
              pack(idle_.back())) {

@@ -170,30 +170,47 @@ void SendSession::on_reply(const Reply& reply) {
   for (size_t at = 0; at < reply.digests().size(); at += sizeof(Digest)) {
     entry.receiver_has.push_back(sixteen_bytes(std::string_view(reply.digests()).substr(at, sizeof(Digest))));
   }
-  if (reply.verdict() == Reply::HAVE) return;
-  const auto file = std::make_shared<Outgoing>(job_->examiner(), entry.entry, reply.id());
+  if (reply.verdict() == Reply::HAVE) return start_resuming(reply, entry);
+  if (reply.verdict() == Reply::SEND) return send(reply.id(), entry);
+  compare(make_outgoing(reply.id(), entry));
+}
+
+std::shared_ptr<Outgoing> SendSession::make_outgoing(uint32_t id, Unsettled& entry) {
+  auto file = std::make_shared<Outgoing>(job_->examiner(), entry.entry, id);
   entry.file = file;
-  reply.verdict() == Reply::SEND ? send(file, entry) : compare(file);
+  return file;
+}
+
+void SendSession::start_resuming(const Reply& have, Unsettled& entry) {
+  if (entry.resuming) return;
+  entry.resuming = make_outgoing(have.id(), entry);
+  entry.held_extents = have.held_extents();
+  helpers_.reading.post([this, file = entry.resuming, held = entry.held_extents] {
+    file->digest_first(held, helpers_.stop.get_token());
+  });
 }
 
 void SendSession::compare(const std::shared_ptr<Outgoing>& file) {
   helpers_.reading.post([this, file] {
-    file->digest_only(helpers_.stop.get_token());
+    file->digest_first(extent_count(file->size()), helpers_.stop.get_token());
     send_reports({file}, conversation_, helpers_.stop.get_token());
   });
 }
 
-void SendSession::send(const std::shared_ptr<Outgoing>& file, Unsettled& entry) {
+void SendSession::send(uint32_t id, Unsettled& entry) {
+  const bool resuming = entry.resuming != nullptr;
+  const std::shared_ptr<Outgoing> file = resuming ? std::move(entry.resuming) : make_outgoing(id, entry);
   entry.asked_for = true;
   job_->count_as_sent(entry.entry);
   if (file->size() == 0) {
     empty_files_.push_back(file);
-  } else if (entry.receiver_has.empty() && !tree().entries[entry.entry].state.sparse()) {
-    dealer_.add(file, file->plan({}, {}));
+  } else if (!resuming && !tree().entries[entry.entry].state.sparse()) {
+    dealer_.add(file, file->plan({}));
     dealt_ = true;
   } else {
-    helpers_.reading.post([this, file, has = std::move(entry.receiver_has)] {
-      const std::vector<ExtentRange> ranges = file->plan(has, helpers_.stop.get_token());
+    helpers_.reading.post([this, file, held = entry.held_extents, has = std::move(entry.receiver_has)] {
+      file->digest_first(held, helpers_.stop.get_token());
+      const std::vector<ExtentRange> ranges = file->plan(has);
       progress_.bytes_done += file->size() - file->planned_bytes();
       if (ranges.empty()) send_reports({file}, conversation_, helpers_.stop.get_token());
       dealer_.add(file, ranges);

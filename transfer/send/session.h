@@ -20,7 +20,9 @@ class SendSession {
  private:
   struct Unsettled {
     uint32_t entry = 0;
-    std::weak_ptr<Outgoing> file;  // Weak, so that the file closes once it has been reported.
+    std::weak_ptr<Outgoing> file;        // Weak, so that the file closes once it has been reported.
+    std::shared_ptr<Outgoing> resuming;  // From the first HAVE until SEND.
+    uint32_t held_extents = 0;
     std::vector<Digest> receiver_has;
     bool asked_for = false;
   };
@@ -35,8 +37,10 @@ class SendSession {
   void require_room();
   void offer();
   void on_reply(const Reply& reply);
+  std::shared_ptr<Outgoing> make_outgoing(uint32_t id, Unsettled& entry);
+  void start_resuming(const Reply& have, Unsettled& entry);
   void compare(const std::shared_ptr<Outgoing>& file);
-  void send(const std::shared_ptr<Outgoing>& file, Unsettled& entry);
+  void send(uint32_t id, Unsettled& entry);
   void dispatch();
   void settle(const Reply& reply, const Unsettled& unsettled);
 
