@@ -117,14 +117,16 @@ void decode(OIIO::ImageInput& input, int part, int level, Thumbnail* thumbnail) 
   const int channels = thumbnail == nullptr ? spec.nchannels : spec.nchannels >= 3 ? 3 : 1;
   const int band = std::min(spec.height, spec.tile_width > 0 ? spec.tile_height : 256);
   const size_t row_values = static_cast<size_t>(spec.width) * channels;
-  std::vector<float> rows(row_values * band * std::max(spec.depth, 1));
+  // To prove that it decodes, the file's own sample type will do, and the widest of those takes two floats.
+  const OIIO::TypeDesc type = thumbnail == nullptr ? OIIO::TypeDesc::UNKNOWN : OIIO::TypeDesc::FLOAT;
+  const auto rows = std::make_unique_for_overwrite<float[]>(  // NOLINT(*-avoid-c-arrays)
+      2 * row_values * band * std::max(spec.depth, 1));
   for (int y = spec.y; y < spec.y + spec.height; y += band) {
     const int end = std::min(y + band, spec.y + spec.height);
-    const bool read = spec.tile_width > 0 ? input.read_tiles(part, level, spec.x, spec.x + spec.width, y, end,
-                                                             spec.z, spec.z + spec.depth, 0, channels,
-                                                             OIIO::TypeDesc::FLOAT, rows.data())
-                                          : input.read_scanlines(part, level, y, end, spec.z, 0, channels,
-                                                                 OIIO::TypeDesc::FLOAT, rows.data());
+    const bool read = spec.tile_width > 0
+                          ? input.read_tiles(part, level, spec.x, spec.x + spec.width, y, end, spec.z,
+                                             spec.z + spec.depth, 0, channels, type, rows.get())
+                          : input.read_scanlines(part, level, y, end, spec.z, 0, channels, type, rows.get());
     if (!read) throw Refusal{Outcome::damaged, input.geterror()};
     for (int row = y; row < end && thumbnail != nullptr; ++row) {
       thumbnail->add_row(row, &rows[(row - y) * row_values], channels);
