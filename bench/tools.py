@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import shlex
 from functools import partial
 from pathlib import Path
 
@@ -35,13 +36,14 @@ def service(job: Job, volume: Path) -> tuple[Server, Path, str]:
     return server, _hand_to_sender(job, "client.key"), f"fw://{rig.address}:{port}/bench/"
 
 
+def _sending(job: Job, server: Server, *words: object) -> Plan:
+    return Plan([command(job.rig.programs / "framewire", "send", "--json", *job.rig.send_flags, *words)], [server],
+                transport=lambda clients: str(json.loads(clients[0].stdout)["transport"]))
+
+
 def framewire(job: Job, flags: tuple[str, ...] = ()) -> Plan:
     server, key, volume = service(job, job.landing)
-    return Plan(
-        servers=[server],
-        clients=[command(job.rig.programs / "framewire", "send", "--json", "--key", key, *flags, *job.rig.send_flags,
-                         job.source, volume)],
-        transport=lambda clients: str(json.loads(clients[0].stdout)["transport"]))
+    return _sending(job, server, "--key", key, *flags, job.source, volume)
 
 
 # No deltas, temporary names, compression or checksums: the least work that rsync can do.
@@ -94,10 +96,22 @@ def _sshd(job: Job) -> tuple[Server, Path, Path]:
     return Server(command("/usr/sbin/sshd", "-D", "-e", "-f", config), port), _hand_to_sender(job, "user"), known
 
 
-def rsync_ssh(job: Job) -> Plan:
+def _ssh(job: Job) -> tuple[Server, str, str]:
+    """An sshd, the command that logs in to it, and the landing folder as that login names it."""
     server, key, known = _sshd(job)
     ssh = f"ssh -F none -T -p {server.port} -i '{key}' -o 'UserKnownHostsFile=\"{known}\"' -o BatchMode=yes"
-    return Plan([command(*RSYNC, "--rsh", ssh, job.source, f"root@{job.rig.address}:{job.landing}/")], [server])
+    return server, ssh, f"root@{job.rig.address}:{job.landing}/"
+
+
+def rsync_ssh(job: Job) -> Plan:
+    server, ssh, landing = _ssh(job)
+    return Plan([command(*RSYNC, "--rsh", ssh, job.source, landing)], [server])
+
+
+def framewire_ssh(job: Job) -> Plan:
+    server, ssh, landing = _ssh(job)
+    far_end = shlex.join(["env", f"XDG_STATE_HOME={job.receiver_state}", str(job.rig.programs / "framewired")])
+    return _sending(job, server, "--ssh", ssh, "--remote-program", far_end, job.source, landing)
 
 
 def gridftp(job: Job) -> Plan:
@@ -124,6 +138,7 @@ def rclone(job: Job) -> Plan:
 FRAMEWIRE: dict[str, Tool] = {
     "framewire": framewire,
     "framewire-clear": partial(framewire, flags=("--no-encrypt",)),
+    "framewire-ssh": framewire_ssh,
 }
 PEERS: dict[str, Tool] = {
     "rsync": partial(rsync_daemon, ways=1),

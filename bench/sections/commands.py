@@ -63,7 +63,10 @@ def _steps(job: Job, volume: str, gaps: bool) -> list[Step]:
     (state / "list").write_text("".join(f"{source / name}\n" for name, _ in job.workload.files()))
     (state / "done").touch()
     send, there = ("send", source, f"{volume}copy"), f"{volume}copy/{source.name}"
+    # Decoding costs by the pixel, so tiny frames say nothing of it.
+    deep = [Step("inspect --deep", ("inspect", source, "--deep"))] if job.workload.name == SCAN4K.name else []
     return [
+        *deep,
         Step("inspect", ("inspect", source), int(gaps)),
         Step("inspect --report", ("inspect", source, "--report", state / "report.html"), int(gaps)),
         Step("inspect --files-from", ("inspect", "--files-from", state / "list"), int(gaps)),

@@ -57,7 +57,8 @@ def measure(table: Table, rig: Rig, options: Options) -> None:
         raise Failure(f"{_device(rig)} is missing: configure with -DFRAMEWIRE_TESTS=ON and build the target sim_verbs")
     cases = [Case(name, workload.scaled(options.scale)) for name, workload in SEQUENCES.items()
              if name in (options.workloads or ["scan4k"])]
-    trial.interleave(table, rig, cases, options.chosen(FRAMEWIRE), options.rounds, _over_simulated_card)
+    tools = options.chosen({name: FRAMEWIRE[name] for name in ("framewire", "framewire-clear")})
+    trial.interleave(table, rig, cases, tools, options.rounds, _over_simulated_card)
 
 
 def verdicts(table: Table) -> list[Verdict]:
