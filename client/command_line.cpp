@@ -362,6 +362,15 @@ void take_destination(CommandLine& line) {
   words.pop_back();
 }
 
+// CLI11 would take the next word, which may be a source, as the value of --exclude=$UNSET.
+void refuse_empty_values(std::span<char*> words) {
+  for (const std::string_view word : words) {
+    if (word == "--") return;
+    if (word.starts_with("--") && word.find('=') == word.size() - 1)
+      fail(Kind::usage, "{} has nothing after the '='; give a value, or leave the option out", word);
+  }
+}
+
 }  // namespace
 
 std::optional<CommandLine> CommandLine::parse(int count, char** arguments) {
@@ -379,6 +388,7 @@ std::optional<CommandLine> CommandLine::parse(int count, char** arguments) {
   }
   // After the commands, which would inherit it.
   app.footer("Each command has its own --help. After an interruption, the same command resumes.");
+  refuse_empty_values(std::span(arguments, count).subspan(1));
   try {
     app.parse(count, arguments);
     if (line.command == Command::send || line.command == Command::get) take_destination(line);

@@ -31,6 +31,12 @@ def test_an_unset_variable_is_not_an_option_left_out(site, flags):
     assert site.landed() == {}
 
 
+def test_an_empty_value_does_not_swallow_a_source(site):
+    site.write({"A001/a": 10, "A002/a": 10})
+    assert "nothing after the '='" in site.send("--exclude=", "A001", "A002").expect(2).stderr
+    assert site.landed() == {}
+
+
 def test_a_result_that_cannot_be_written_is_a_failure(tmp_path):
     with open("/dev/full", "w") as full:
         done = subprocess.run([CLIENT, "inspect", tmp_path, "--json"], stdout=full, stderr=subprocess.PIPE, text=True)
