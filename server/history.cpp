@@ -35,7 +35,7 @@ pb::JobRecord carried_on(const pb::JobRecord& earlier, pb::JobRecord session) {
 
 History::History(const std::string& path)
     : database_(path, "jobs(number INTEGER PRIMARY KEY, name BLOB UNIQUE, record BLOB)",
-                [path](std::string_view outcome, std::string_view cause) {
+                Database::Worth::record, [path](std::string_view outcome, std::string_view cause) {
                   log_warning("the job history " + std::string(outcome),
                               {{"file", path}, {"error", std::string(cause)}});
                 }) {}

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 
 namespace fw {
 namespace {
@@ -16,9 +17,6 @@ constexpr int kBusyPauseMilliseconds = 5;
 
 struct SqliteError {
   int code;
-
-  // The plain error is what a damaged header or table definition gives.
-  bool is_damage() const { return code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR; }
 };
 
 void expect(int code, int wanted = SQLITE_OK) {
@@ -101,9 +99,10 @@ void Database::Connection::empty() {
   sqlite3_db_config(connection_.get(), SQLITE_DBCONFIG_RESET_DATABASE, 0, nullptr);
 }
 
-Database::Database(std::string path, std::string_view table, Complain complain)
+Database::Database(std::string path, std::string_view table, Worth worth, Complain complain)
     : path_(std::move(path)),
       creation_("CREATE TABLE IF NOT EXISTS " + std::string(table)),
+      worth_(worth),
       complain_(std::move(complain)) {
   transact([](Connection&) {});
 }
@@ -117,6 +116,15 @@ Database::Connection& Database::open(bool afresh) {
   connection.run("PRAGMA synchronous = NORMAL");
   connection.run(creation_);
   return connection;
+}
+
+// The plain error comes of a damaged table definition, but also of a sound one that another release made.
+// What a link leads to may be anybody's file.
+bool Database::should_start_afresh(int code) const {
+  std::error_code unknown;
+  return (code == SQLITE_CORRUPT || code == SQLITE_NOTADB ||
+          (code == SQLITE_ERROR && worth_ == Worth::cache)) &&
+         !std::filesystem::is_symlink(path_, unknown);
 }
 
 void Database::transact(const std::function<void(Connection&)>& work) {
@@ -137,10 +145,10 @@ void Database::transact(const std::function<void(Connection&)>& work) {
         sqlite3_sleep(kBusyPauseMilliseconds);
         continue;
       }
+      const bool damaged = should_start_afresh(error.code);
       if (!std::exchange(complained_, true))
-        complain_(error.is_damage() ? "is damaged and starts afresh" : "cannot be used",
-                  sqlite3_errstr(error.code));
-      if (!error.is_damage() || std::exchange(afresh, true)) return;
+        complain_(damaged ? "is damaged and starts afresh" : "cannot be used", sqlite3_errstr(error.code));
+      if (!damaged || std::exchange(afresh, true)) return;
     } catch (...) {
       connection_.reset();  // Which rolls back.
       throw;

@@ -44,8 +44,11 @@ class Database {
   // Told once for each run of failures. `outcome` reads on from the file's name, as in "cannot be used".
   using Complain = std::function<void(std::string_view outcome, std::string_view cause)>;
 
+  // A cache is emptied whenever its table is not as expected. A record is emptied only if it is corrupt.
+  enum class Worth : uint8_t { cache, record };
+
   // `table` is what follows CREATE TABLE.
-  Database(std::string path, std::string_view table, Complain complain);
+  Database(std::string path, std::string_view table, Worth worth, Complain complain);
 
   // Runs `work` as one transaction, perhaps more than once or not at all. If it writes, it writes first:
   // SQLite does not wait for a reader that turns writer.
@@ -53,9 +56,11 @@ class Database {
 
  private:
   Connection& open(bool afresh);
+  bool should_start_afresh(int code) const;
 
   const std::string path_;
   const std::string creation_;
+  const Worth worth_;
   const Complain complain_;
   std::mutex mutex_;
   std::optional<Connection> connection_;

@@ -13,7 +13,7 @@ constexpr std::string_view kTable = R"(
 }  // namespace
 
 Ledger::Ledger(const std::string& path, std::function<void(const std::string&)> complain)
-    : database_(path, kTable,
+    : database_(path, kTable, Database::Worth::cache,
                 [path, tell = std::move(complain)](std::string_view outcome, std::string_view cause) {
                   tell(fmt::format("the ledger {} {} ({}); files that it does not hold are compared in full",
                                    path, outcome, cause));

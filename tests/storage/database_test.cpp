@@ -19,8 +19,8 @@ class DatabaseFile : public testing::Test {
   ~DatabaseFile() override { std::filesystem::remove_all(folder_); }
 
   std::string path(const std::string& name = "rows.db") const { return folder_ + '/' + name; }
-  Database open(const std::string& name = "rows.db") {
-    return {path(name), "numbers(number INTEGER)", [this](auto, auto) { ++complaints_; }};
+  Database open(const std::string& name = "rows.db", Database::Worth worth = Database::Worth::cache) {
+    return {path(name), "numbers(number INTEGER)", worth, [this](auto, auto) { ++complaints_; }};
   }
   int complaints() const { return complaints_; }
 
@@ -99,6 +99,26 @@ TEST_F(DatabaseFile, AllWhoHaveItOpenStillShareItAfterDamage) {
   add(finder);
   EXPECT_EQ(count(finder), 2);
   EXPECT_EQ(count(bystander), 2);
+  EXPECT_EQ(complaints(), 1);
+}
+
+TEST_F(DatabaseFile, ARecordOutlivesAStatementForAnotherTable) {
+  Database database = open("rows.db", Database::Worth::record);
+  add(database);
+  database.transact([](Database::Connection& connection) { connection.run("SELECT renamed FROM numbers"); });
+  EXPECT_EQ(count(database), 1);
+  EXPECT_EQ(complaints(), 1);
+}
+
+TEST_F(DatabaseFile, LeavesAloneWhatALinkLeadsTo) {
+  const std::string notes(5000, 'n');
+  std::ofstream(path("notes.txt")) << notes;
+  std::filesystem::create_symlink(path("notes.txt"), path());
+  Database database = open();
+  add(database);
+  std::string found;
+  std::ifstream(path("notes.txt")) >> found;
+  EXPECT_EQ(found, notes);
   EXPECT_EQ(complaints(), 1);
 }
 
