@@ -1,5 +1,7 @@
 #include "storage/read_range.h"
 
+#include <fcntl.h>
+
 #include "base/error.h"
 #include "base/signals.h"
 #include "storage/disk_queue.h"
@@ -37,6 +39,8 @@ void read_range(int fd, uint64_t from, uint64_t to, const std::stop_token& stop,
     return show(0);
   }
 
+  // Some kernels' io_uring answers EAGAIN for ever on a file that was opened so as not to hang on a FIFO.
+  fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) & ~O_NONBLOCK);
   const std::unique_ptr<DiskQueue> disk = DiskQueue::make();
   std::vector<bool> filled(kExtentsAhead);
   for (uint32_t asked = 0, shown = 0; shown < count; throw_if_interrupted(stop)) {

@@ -184,6 +184,18 @@ def test_a_change_through_a_mapping_is_not_hidden_by_the_ledger(site):
     assert site.send("a").expect(1).kinds == ["conflict"]
 
 
+def test_a_resume_that_neither_end_can_read_fails_and_does_not_hang(bare_site):
+    site = bare_site
+    serve_on_disk(site, fault="error", on="read", times=ALWAYS)
+    site.write({"movie.mov": MOVIE_BYTES})
+    kill_client(site, start_and_hold_midway(site, "movie.mov"))
+    unreadable = source_on_disk(site, fault="error", on="read", size=MOVIE_BYTES, times=ALWAYS)
+    assert site.start_send("movie.mov", env=unreadable).wait(20).expect(1).kinds == ["unreadable"]
+    assert "struck" in site.service.log()
+    site.send("movie.mov").expect(0)
+    site.assert_all_landed()
+
+
 def test_abandoned_work_is_cleared_and_a_live_jobs_is_not(site):
     site.write({"movie.mov": MOVIE_BYTES, "note.txt": b"graded"})
     live = start_and_hold_midway(site, "movie.mov", stall_ms=1500)

@@ -56,6 +56,7 @@ void Outgoing::digest_first(uint32_t extents, const std::stop_token& stop) {
 }
 
 std::vector<ExtentRange> Outgoing::plan(const std::vector<Digest>& receiver_has) {
+  if (failed_) return {};
   const uint32_t count = extent_count(size());
   if (receiver_has.empty() && !scanned_.sparse()) {
     planned_extents_ = count;
