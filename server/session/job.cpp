@@ -82,8 +82,9 @@ class Job {
     const Volume& volume = config_->volumes.at(request_.volume());
     // Before it has a place, so that a volume which hangs takes none.
     Fd root = open_volume(request_.volume(), volume);
-    // The cures are for a service, and the far end of ssh, which has no state folder, is none.
-    if (!request_.options().dry_run() && !config_->folder.empty())
+    // The cures are for a service, and the far end of ssh, which has no state folder, is none. Comparing
+    // with a delivery that has been locked needs no writes.
+    if (!request_.options().dry_run() && !request_.options().checksum() && !config_->folder.empty())
       require_writable(request_.volume(), volume, root.get(), request_.folder());
     Destination destination(std::move(root), volume.path, request_.folder(), volume.ownership);
 

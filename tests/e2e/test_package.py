@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from package.help_text import read_command
-from tests.e2e import trees
+from tests.e2e import harness, trees
 from tests.e2e.harness import BUILD
 from tests.e2e.pictures import framewire, shot
 
@@ -31,6 +31,15 @@ def test_the_installed_client_finds_its_helper_even_through_a_link(prefix, tmp_p
     trees.write(tmp_path, shot(range(1, 4)) | {"linked": str(prefix / "bin/framewire")})
     found = framewire(tmp_path, "inspect", "--deep", "shot", program=tmp_path / "linked").expect(0)
     assert found.report["sequences"][0]["width"] == 16
+
+
+def test_the_installed_programs_send_a_sequence(prefix, bare_site, monkeypatch):
+    monkeypatch.setattr(harness, "CLIENT", prefix / "bin/framewire")
+    monkeypatch.setattr(harness, "SERVICE", prefix / "bin/framewired")
+    bare_site.serve()
+    bare_site.write(shot(range(1, 4)))
+    assert bare_site.send("shot", "--strict").expect(0).files == (3, 0, 0)
+    bare_site.assert_all_landed()
 
 
 @pytest.mark.parametrize("program", ["framewire", "framewired", "framewire-image"])
