@@ -92,7 +92,7 @@ def _run(job: Job, key: Path, step: Step, cold: bool) -> Run:
     if cold:
         machine.drop_caches()
         machine.load_programs([what])
-        machine.touch_memory(0)
+        machine.touch_memory(job.workload.total_bytes)
     started = time.perf_counter()
     usage = processes.wait(processes.start(what), step.status)
     seconds = time.perf_counter() - started
@@ -137,7 +137,7 @@ def verdicts(table: Table) -> list[Verdict]:
         return row.median(lambda run: run.seconds) if row else None
 
     found = []
-    for step in dict.fromkeys(row.tool for row in table.rows):
+    for step in dict.fromkeys(row.tool for row in table.rows if row.case.endswith("feature")):
         pairs = [(seconds(layout, "reel", step), seconds(layout, "feature", step)) for layout in LAYOUTS]
         growth = [feature / max(reel, SHORTEST_JUDGED_SECONDS) for reel, feature in pairs if reel and feature]
         found.append(at_most(f"{step}: time for ten times the frames, worst layout", max(growth, default=None), 15))
