@@ -27,7 +27,7 @@ lab_packages=(
 lint_packages=(clang-format clang-tidy shellcheck flake8 mypy libgtest-dev libgmock-dev librapidcheck-dev)
 
 test_packages=(
-  openssh-client openssh-server
+  netbase openssh-client openssh-server
   "${deb_packages[@]}" man-db zsh
   prometheus systemd
   xxhash libxml2-utils
