@@ -3,6 +3,9 @@
 #include <fcntl.h>
 #include <liburing.h>
 #include <unistd.h>
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
 
 #include <array>
 #include <deque>
@@ -24,6 +27,16 @@ constexpr uint64_t kLapsBeforeFixing = 4;
 constexpr size_t kFallbackThreads = 8;
 constexpr std::chrono::milliseconds kShortOfMemoryPause{1};
 
+// liburing maps and unmaps rings by bare system calls. ThreadSanitizer does not see those, and would take two
+// threads' rings that have one address in turn for shared memory. Call it as a ring begins and as it ends.
+void order_rings_for_sanitizer() {
+#ifdef __SANITIZE_THREAD__
+  static char rings;
+  __tsan_acquire(&rings);
+  __tsan_release(&rings);
+#endif
+}
+
 class Uring final : public DiskQueue {
  public:
   explicit Uring(Bytes buffers = {}) : unfixed_(buffers), idle_(kRingDepth) {
@@ -31,6 +44,7 @@ class Uring final : public DiskQueue {
     // Completions wait for our next system call instead of interrupting the cipher. Linux 5.19 and later.
     status_ = io_uring_queue_init(kRingDepth, &ring_, IORING_SETUP_COOP_TASKRUN | IORING_SETUP_TASKRUN_FLAG);
     if (status_ == -EINVAL) status_ = io_uring_queue_init(kRingDepth, &ring_, 0);
+    order_rings_for_sanitizer();
     // Before Linux 5.6, which brought this feature, a ring opens but has no plain reads and writes.
     if (status_ == 0 && (ring_.features & IORING_FEAT_RW_CUR_POS) == 0) {
       io_uring_queue_exit(&ring_);
@@ -52,6 +66,7 @@ class Uring final : public DiskQueue {
     }
     // The kernel tears a ring down later; this unpins the memory now.
     if (!fixed_.empty()) io_uring_unregister_buffers(&ring_);
+    order_rings_for_sanitizer();
     io_uring_queue_exit(&ring_);
   }
 
