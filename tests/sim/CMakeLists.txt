@@ -19,6 +19,8 @@ framewire_preload(sim_verbs verbs/card.cpp verbs/completions.cpp verbs/connectio
 framewire_preload(sim_disk disk/faults.cpp disk/host.cpp)
 pkg_check_modules(uring REQUIRED IMPORTED_TARGET liburing)
 target_link_libraries(sim_disk PRIVATE PkgConfig::uring)
+# ThreadSanitizer does not see a ring unmapped, and would take this library's own for the next one at its address.
+target_compile_options(sim_disk PRIVATE -fno-sanitize=thread)
 
 add_executable(sim_tests verbs/rules_test.cpp)
 target_link_libraries(sim_tests PRIVATE sim_verbs GTest::gtest_main)
