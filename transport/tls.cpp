@@ -82,7 +82,9 @@ TlsSession shake_hands(Fd socket, int (*step)(SSL*), const void* keys, std::stri
     const int wants = SSL_get_error(ssl, step(ssl));
     if (wants == SSL_ERROR_NONE) break;
     if (wants != SSL_ERROR_WANT_READ && wants != SSL_ERROR_WANT_WRITE) {
-      const int reason = ERR_GET_REASON(ERR_peek_error());
+      // Each of OpenSSL's libraries numbers its own reasons.
+      const unsigned long error = ERR_peek_error();
+      const int reason = ERR_GET_LIB(error) == ERR_LIB_SSL ? ERR_GET_REASON(error) : 0;
       if (wants != SSL_ERROR_SSL || reason == SSL_R_UNEXPECTED_EOF_WHILE_READING) {
         fail(Kind::no_connection, "the peer closed the connection before it was secured");
       }
