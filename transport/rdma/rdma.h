@@ -11,7 +11,8 @@ bool has_rdma_device();
 // Says how much must be lockable, what the limit is, and how to raise it.
 std::string memlock_advice(uint64_t needed_bytes);
 
-// Throws no_connection. The service's end of the link takes its traffic class from this one.
+// Throws no_connection. The service's end of the link takes its traffic class from this one. Intel's iWARP
+// cards in DSCP mode copy only the mark, and send at the listener's priority, which is that of class 0.
 std::unique_ptr<Link> connect_rdma_link(const Address& service, const wire::Token& token,
                                         const std::stop_token& stop, uint8_t traffic_class = 0);
 
