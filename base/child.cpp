@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <csignal>
 
 #include "base/error.h"
@@ -37,12 +36,6 @@ void restore_signals(posix_spawnattr_t& attributes) {
 }
 
 }  // namespace
-
-std::pair<Fd, Fd> make_pipe() {
-  std::array<int, 2> ends{};
-  check(pipe2(ends.data(), O_CLOEXEC), Kind::internal, "pipe");
-  return {Fd(ends[0]), Fd(ends[1])};
-}
 
 Child::Child(std::vector<std::string> words, Setup setup) : apart_(setup.apart) {
   posix_spawn_file_actions_t actions;

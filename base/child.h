@@ -11,9 +11,6 @@
 
 namespace fw {
 
-// The end to read, and the end to write.
-std::pair<Fd, Fd> make_pipe();
-
 class Child {
  public:
   static constexpr int kNowhere = -1;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
 
 #include "base/error.h"
@@ -42,6 +43,12 @@ bool wait_for(std::span<pollfd> watched, Deadline deadline) {
 
 bool wait_for(pollfd watched, Deadline deadline) {
   return wait_for(std::span(&watched, 1), deadline);
+}
+
+std::pair<Fd, Fd> make_pipe(int flags) {
+  std::array<int, 2> ends{};
+  check(pipe2(ends.data(), O_CLOEXEC | flags), Kind::internal, "pipe");
+  return {Fd(ends[0]), Fd(ends[1])};
 }
 
 void set_nonblocking(int fd) {

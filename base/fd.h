@@ -61,6 +61,9 @@ class Wakeup {
 bool wait_for(std::span<pollfd> watched, Deadline deadline = kNever);
 bool wait_for(pollfd watched, Deadline deadline = kNever);
 
+// The end to read, and the end to write.
+std::pair<Fd, Fd> make_pipe(int flags = 0);
+
 void set_nonblocking(int fd);
 
 // Raises the limit on open files as far as it goes, and returns it.

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <deque>
+#include <tuple>
 
 #include "base/error.h"
 
@@ -37,10 +38,7 @@ class TcpLink final : public Link {
     set_option(socket_.get(), IPPROTO_TCP, TCP_KEEPIDLE, kSilenceLimit.count() / 2);
     set_option(socket_.get(), IPPROTO_TCP, TCP_KEEPINTVL, 2);
     pace_if_path_is_long(socket_.get());
-    std::array<int, 2> ends{};
-    check(pipe2(ends.data(), O_NONBLOCK | O_CLOEXEC), Kind::internal, "pipe");
-    pipe_out_ = Fd(ends[0]);
-    pipe_in_ = Fd(ends[1]);
+    std::tie(pipe_out_, pipe_in_) = make_pipe(O_NONBLOCK);
   }
 
   Transport transport() const override { return Transport::tcp; }
