@@ -125,10 +125,11 @@ Fd open_volume(const std::string& name, const Volume& volume) {
     }
   }
   if (!root) {
-    fail(Kind::refused, "{}; check its path in the service's {}, and that the service's user may open it",
+    const bool hidden = cause == EACCES && holds("/home", volume.path);
+    fail(Kind::refused, "{}; check its path in the service's {}, and that the service's user may open it{}",
          system_error(Kind::refused, fmt::format("the service cannot open the volume '{}'", name), cause)
              .what(),
-         kConfigFile);
+         kConfigFile, hidden ? " (the systemd unit hides /home unless you give it ProtectHome=no)" : "");
   }
   return root;
 }
