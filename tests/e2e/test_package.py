@@ -55,6 +55,11 @@ def test_the_unit_names_the_installed_service(prefix):
     run("systemd-analyze", "verify", unit)
 
 
+def test_systemd_deletes_nothing_that_has_landed(prefix):
+    unit = (prefix / "lib/systemd/system/framewired.service").read_text()
+    assert not re.findall(r"^(PrivateTmp|RemoveIPC|DynamicUser|TemporaryFileSystem)=", unit, re.M)
+
+
 def manual_page(prefix, program):
     [page] = prefix.glob(f"share/man/*/{program}.?.gz")
     shown = run("man", "--warnings", "-l", page, env=os.environ | {"MANWIDTH": "500", "LC_ALL": "C"})
