@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <openssl/rand.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,6 +9,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "base/random.h"
 #include "base/text.h"
 
 namespace fw {
@@ -47,7 +47,7 @@ std::string hidden_name_for(std::string_view name) {
 
 std::string random_hidden_name() {
   Digest digits{};
-  RAND_bytes(digits.data(), digits.size());
+  fill_random(digits);
   return hidden_name(digits);
 }
 

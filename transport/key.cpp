@@ -2,9 +2,9 @@
 
 #include <openssl/crypto.h>
 #include <openssl/hmac.h>
-#include <openssl/rand.h>
 
 #include "base/error.h"
+#include "base/random.h"
 #include "base/text.h"
 
 namespace fw {
@@ -13,11 +13,6 @@ namespace {
 constexpr std::string_view kKeyPrefix = "fwkey1-";
 
 }  // namespace
-
-void fill_random(Bytes bytes) {
-  if (RAND_bytes(bytes.data(), static_cast<int>(bytes.size())) != 1)
-    fail(Kind::internal, "no random numbers");
-}
 
 Secret derive(const Secret& parent, std::string_view purpose) {
   const std::string info = std::string(purpose) + '\1';

@@ -11,8 +11,6 @@ namespace fw {
 
 using Secret = std::array<uint8_t, 32>;
 
-void fill_random(Bytes bytes);
-
 // One step of HKDF-Expand: a secret for one purpose, which reveals nothing of its parent.
 Secret derive(const Secret& parent, std::string_view purpose);
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "transport/key.h"
+#include "base/random.h"
 
 namespace fw {
 

@@ -1,5 +1,6 @@
 #include "client/connect/dial.h"
 
+#include "base/random.h"
 #include "base/text.h"
 #include "client/connect/race.h"
 #include "transport/rdma/rdma.h"

@@ -5,10 +5,10 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/random.h"
 #include "base/signals.h"
 #include "storage/disk_queue.h"
 #include "storage/folder.h"
-#include "transport/key.h"
 #include "transport/socket.h"
 
 namespace fw {

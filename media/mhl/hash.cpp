@@ -129,15 +129,14 @@ class Hasher::State {
       openssl_.reset(EVP_MD_CTX_new());
       started = openssl_ && EVP_DigestInit_ex(openssl_.get(), digest, nullptr) == 1;
     }
-    if (!started)
-      fail(Kind::unsupported, "this host cannot compute {}; choose another hash", name_of(algorithm));
+    require(started);
   }
 
   void add(ConstBytes bytes) {
     if (xxh32_) XXH32_update(xxh32_.get(), bytes.data(), bytes.size());
     if (xxh64_) XXH64_update(xxh64_.get(), bytes.data(), bytes.size());
     if (xxh3_) XXH3_64bits_update(xxh3_.get(), bytes.data(), bytes.size());
-    if (openssl_) EVP_DigestUpdate(openssl_.get(), bytes.data(), bytes.size());
+    if (openssl_) require(EVP_DigestUpdate(openssl_.get(), bytes.data(), bytes.size()) == 1);
   }
 
   Hash finish() {
@@ -152,12 +151,17 @@ class Hasher::State {
         return hash_from(algorithm_, XXH128_canonicalFromHash, XXH3_128bits_digest(xxh3_.get()));
       default:
         std::vector<uint8_t> raw(row_of(algorithm_).bytes);
-        EVP_DigestFinal_ex(openssl_.get(), raw.data(), nullptr);
+        require(EVP_DigestFinal_ex(openssl_.get(), raw.data(), nullptr) == 1);
         return hash_from(algorithm_, raw);
     }
   }
 
  private:
+  void require(bool done) const {
+    if (!done)
+      fail(Kind::unsupported, "this host cannot compute {}; choose another hash", name_of(algorithm_));
+  }
+
   Algorithm algorithm_;
   Handle<XXH32_state_t, XXH32_freeState> xxh32_;
   Handle<XXH64_state_t, XXH64_freeState> xxh64_;

@@ -6,6 +6,7 @@
 
 #include <cmath>
 
+#include "base/random.h"
 #include "base/text.h"
 #include "transfer/send/session.h"
 
