@@ -47,7 +47,8 @@ def test_lanes_are_dealt_over_ports_and_rail_chooses(railed, lab):
     def send(*flags):
         return start_send(railed, *flags).wait()
 
-    assert rails(send("--lanes", 5).expect(0)) == [("rxe0:1", "rxe0:1", 3, False), ("rxe1:1", "rxe1:1", 2, False)]
+    outcome = send("--lanes", 5).expect(0)
+    assert rails(outcome) == [("rxe0:1", "rxe0:1", 3, False), ("rxe1:1", "rxe1:1", 2, False)], outcome.stderr
     for choice in ("rxe1", lab.b.addresses[1]):
         assert rails(send("--rail", choice).expect(0)) == [("rxe1:1", "rxe1:1", 1, False)]
     railed.assert_all_landed()
