@@ -85,7 +85,8 @@ void serve(const pb::Invitation& invitation) {
   Hooks hooks(metrics);
   Admission admission(config.limits, raise_descriptor_limit() * 3 / 4);
   LaneDesk desk;
-  RdmaListener rdma(address.with_port(address.port() + 1), desk, [](const std::string&) {});
+  RdmaListener rdma(address.with_port(address.port() + 1), config.traffic_class, desk,
+                    [](const std::string&) {});
   const Facilities facilities{roster, metrics, ledger, history, hooks, admission, desk, rdma};
   Doorway doorway(std::move(listener), kMostConnections,
                   [&](Visitor visitor) { serve_connection(std::move(visitor), facilities); });

@@ -71,7 +71,7 @@ class Service {
         history_(config.folder / kHistoryFile),
         admission_(config.limits, descriptors_.for_jobs),
         // iWARP shares TCP's port numbers, so RDMA cannot have the same one.
-        rdma_(address_.with_port(config.port + 1), desk_, warn),
+        rdma_(address_.with_port(config.port + 1), config.traffic_class, desk_, warn),
         doorway_(listen_tcp(address_), descriptors_.most_strangers,
                  [this](Visitor visitor) { serve_connection(std::move(visitor), facilities_); }) {
     metrics_.expect(config);

@@ -108,9 +108,13 @@ def test_connections_that_show_no_key_lock_nobody_out(site):
 
 
 @on_lanes("rxe")
-def test_both_ends_of_a_lane_use_the_traffic_class(site):
+@pytest.mark.parametrize("restart", [False, True])
+def test_both_ends_of_a_lane_use_the_traffic_class(site, restart):
     site.write({"a.raw": 64 * KIB})
     configure(site, "traffic_class = 104")
+    if restart:  # The listener then has the class too.
+        site.service.stop()
+        site.service.start()
     marked = "udp dst port 4791 and ip[1] & 0xfc == 104"
     with ExitStack() as stack:
         captures = [stack.enter_context(site.receiver.spawn("tcpdump", "-nc1", "-iany", "-Zroot",

@@ -100,6 +100,12 @@ void set_ack_timeout(rdma_cm_id* id) {
   rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &exponent, sizeof exponent);
 }
 
+void set_traffic_class(rdma_cm_id* id, uint8_t traffic_class) {
+  if (traffic_class == 0) return;  // Setting 0 would override the port's own default.
+  check(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &traffic_class, sizeof traffic_class),
+        Kind::no_connection, "cannot set the traffic class");
+}
+
 void turn_away(rdma_cm_id* id, std::string_view reason) {
   const auto presence = wire::encode(wire::Presence{});
   std::string answer(presence.begin(), presence.end());

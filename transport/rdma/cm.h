@@ -63,6 +63,9 @@ class CmChannel {
 // Call before the route is resolved, or before accepting.
 void set_ack_timeout(rdma_cm_id* id);
 
+// Call before the route is resolved, or before listening.
+void set_traffic_class(rdma_cm_id* id, uint8_t traffic_class);
+
 // Rejects a request, and says that a service is here. The reason goes too, if it fits.
 void turn_away(rdma_cm_id* id, std::string_view reason = {});
 

@@ -35,10 +35,7 @@ CmEndpoint find_route(const Address& service, rdma_port_space space, const std::
         "no RDMA port of this host reaches that address");
   require(await(endpoint.channel, stop), RDMA_CM_EVENT_ADDR_RESOLVED);
   if (space == RDMA_PS_TCP) set_ack_timeout(id);
-  if (traffic_class != 0) {
-    check(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &traffic_class, sizeof traffic_class),
-          Kind::no_connection, "cannot set the traffic class");
-  }
+  set_traffic_class(id, traffic_class);
   check(rdma_resolve_route(id, kResolveMilliseconds), Kind::no_connection, "rdma_resolve_route");
   require(await(endpoint.channel, stop), RDMA_CM_EVENT_ROUTE_RESOLVED);
   return endpoint;

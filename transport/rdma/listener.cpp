@@ -22,8 +22,9 @@ struct Listening {
 // One id for each address rather than a wildcard, which fails as a whole if any one device refuses it.
 class RdmaListener::State {
  public:
-  State(const Address& address, LaneDesk& desk, std::function<void(const std::string&)> complain)
-      : address_(address), desk_(desk), complain_(std::move(complain)) {}
+  State(const Address& address, uint8_t traffic_class, LaneDesk& desk,
+        std::function<void(const std::string&)> complain)
+      : address_(address), traffic_class_(traffic_class), desk_(desk), complain_(std::move(complain)) {}
 
   ~State() {
     thread_.request_stop();
@@ -56,6 +57,7 @@ class RdmaListener::State {
       thread_ = std::jthread([this](const std::stop_token& stop) { serve(stop); });
     }
     CmId id = channel_->make_id();
+    set_traffic_class(id.get(), traffic_class_);
     const bool bound = rdma_bind_addr(id.get(), address.get()) == 0;
     if (bound ? id->verbs == nullptr : errno == ENODEV) return nullptr;
     if (!bound || rdma_listen(id.get(), kBacklog) != 0) {
@@ -123,6 +125,7 @@ class RdmaListener::State {
   }
 
   const Address address_;
+  const uint8_t traffic_class_;
   LaneDesk& desk_;
   const std::function<void(const std::string&)> complain_;
   Wakeup wakeup_;
@@ -132,9 +135,9 @@ class RdmaListener::State {
   std::jthread thread_;
 };
 
-RdmaListener::RdmaListener(const Address& address, LaneDesk& desk,
+RdmaListener::RdmaListener(const Address& address, uint8_t traffic_class, LaneDesk& desk,
                            std::function<void(const std::string&)> complain)
-    : state_(std::make_unique<State>(address, desk, std::move(complain))) {}
+    : state_(std::make_unique<State>(address, traffic_class, desk, std::move(complain))) {}
 
 RdmaListener::~RdmaListener() = default;
 

@@ -11,8 +11,7 @@ bool has_rdma_device();
 // Says how much must be lockable, what the limit is, and how to raise it.
 std::string memlock_advice(uint64_t needed_bytes);
 
-// Throws no_connection. The service's end of the link takes its traffic class from this one. Intel's iWARP
-// cards in DSCP mode copy only the mark, and send at the listener's priority, which is that of class 0.
+// Throws no_connection. The service's end of the link takes its traffic class from this one.
 std::unique_ptr<Link> connect_rdma_link(const Address& service, const wire::Token& token,
                                         const std::stop_token& stop, uint8_t traffic_class = 0);
 
@@ -30,7 +29,9 @@ class RdmaListener {
   };
 
   // Listens on `address` or, if that is a wildcard, on each local address that has an RDMA device.
-  RdmaListener(const Address& address, LaneDesk& desk, std::function<void(const std::string&)> complain);
+  // Intel's iWARP cards give an accepted lane the priority of the listener's traffic class.
+  RdmaListener(const Address& address, uint8_t traffic_class, LaneDesk& desk,
+               std::function<void(const std::string&)> complain);
   ~RdmaListener();
 
   // Looks again each time, so devices and addresses may come and go while the service runs.
