@@ -1,11 +1,10 @@
 """Runs the chosen sections, then prints and saves what they found."""
 
 import contextlib
-import json
 import signal
 import sys
+import time
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 
 import lab.host
@@ -45,7 +44,7 @@ def _connect(stack: contextlib.ExitStack, options: Options) -> Rig:
 
 def _caption(rig: Rig, options: Options) -> str:
     ends = [host.call(machine.describe, rig.work) for host in dict.fromkeys((rig.sender, rig.receiver))]
-    notes = [" to ".join(ends) if len(ends) > 1 else f"One host: {ends[0]}", f"Medians of {options.rounds}"]
+    notes = [" to ".join(ends) if len(ends) > 1 else f"One host: {ends[0]}"]
     if options.scale != 1:
         notes.append(f"Inputs scaled by {options.scale:g}, so the verdicts are only a guide")
     if options.send_flags:
@@ -53,43 +52,50 @@ def _caption(rig: Rig, options: Options) -> str:
     return ". ".join(notes) + "."
 
 
-def _save(options: Options, caption: str, tables: dict[str, Table]) -> None:
-    from . import chart  # Slow to load, so it waits until there is something to draw.
+def _verdicts(tables: dict[str, Table]) -> list[Verdict]:
+    return [verdict for name, table in tables.items() for verdict in SECTIONS[name].verdicts(table)]
 
-    verdicts: list[Verdict] = [verdict for name, table in tables.items() for verdict in SECTIONS[name].verdicts(table)]
-    text = "\n".join([*map(report.table_text, tables.values()), report.verdicts_text(verdicts), f"{caption}\n"])
-    print(f"\n{text}", flush=True)
-    (options.out / "results.md").write_text(text)
-    (options.out / "results.json").write_text(json.dumps({
-        "conditions": caption,
-        "options": asdict(options),
-        "sections": {name: asdict(table) for name, table in tables.items()},
-        "verdicts": [asdict(verdict) for verdict in verdicts],
-    }, indent=1, default=str) + "\n")
+
+def _measure(name: str, table: Table, rig: Rig, options: Options) -> None:
+    """A failure spoils one section, and the benchmark goes on."""
+    started = time.monotonic()
+    table.stopped = "Interrupted."
+    try:
+        SECTIONS[name].measure(table, rig, options)
+        table.stopped = ""
+    except (RuntimeError, OSError) as failure:
+        table.stopped = str(failure) or repr(failure)
+    outcome = f"FAILED: {table.stopped}" if table.stopped else "done"
+    print(f"{name}, after {time.monotonic() - started:.0f} s: {outcome}", file=sys.stderr)
+
+
+def _show(tables: dict[str, Table], caption: str, out: Path) -> None:
+    from . import chart  # Large and slow to load, so it waits until nothing more is to be measured.
+
+    print(f"\n{report.text(tables, _verdicts(tables), caption)}", flush=True)
     for name, table in tables.items():
-        chart.draw(table, caption, options.out / f"{name}.svg")
-    print(f"Results and charts are in {options.out}", file=sys.stderr)
+        chart.draw(table, f"{caption} {report.rounds_text(table)}", out / f"{name}.svg")
+    print(f"Results and charts are in {out}", file=sys.stderr)
 
 
 def main() -> int:
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
-    options = parse(SECTIONS, [*shapes.NAMES, *service.NAMES, *media.NAMES, *commands.NAMES])
+    chosen = parse(SECTIONS, [*shapes.NAMES, *emulated.NAMES, *service.NAMES, *media.NAMES, *commands.NAMES])
+    options = next(iter(chosen.values()))  # They differ only in their rounds.
     options.out.mkdir(parents=True, exist_ok=True)
     tables: dict[str, Table] = {}
     with contextlib.ExitStack() as stack:
         rig = _connect(stack, options)
         caption = _caption(rig, options)
-        try:
-            for name in options.sections:
-                tables[name] = Table(SECTIONS[name].TITLE)
-                SECTIONS[name].measure(tables[name], rig, options)
-        except BaseException:
-            caption += " Stopped early, so some rounds are missing."
-            raise
-        finally:
-            _save(options, caption, tables)
-    return int(any(row.failures for table in tables.values() for row in table.rows))
+        stack.callback(_show, tables, caption, options.out)
+        for name, its_options in chosen.items():
+            tables[name] = Table(SECTIONS[name].TITLE, rounds=its_options.rounds)
+            try:
+                _measure(name, tables[name], rig, its_options)
+            finally:
+                report.save(tables, _verdicts(tables), caption, options)
+    return int(any(table.failed for table in tables.values()))
 
 
 try:

@@ -4,7 +4,7 @@ import argparse
 import ipaddress
 import shlex
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lab.host import REPOSITORY
@@ -15,11 +15,12 @@ from .tools import FRAMEWIRE, PEERS
 from .workloads import SEQUENCES
 
 TOOLS = FRAMEWIRE | PEERS | LIMITS
+ROUNDS = 3
+ONE_ROUND_SECTIONS = ("lab", "probe", "rails", "commands")  # A round of these takes minutes.
 
 
 @dataclass(frozen=True)
 class Options:
-    sections: list[str]
     tools: list[str]
     workloads: list[str] | None
     rounds: int
@@ -52,14 +53,16 @@ def _absolute(text: str) -> Path:
     return Path(text).resolve()
 
 
-def parse(sections: Collection[str], shapes: Collection[str]) -> Options:
+def parse(sections: Collection[str], shapes: Collection[str]) -> dict[str, Options]:
+    """The chosen sections, and the options of each."""
     parser = argparse.ArgumentParser(prog="bench/run", description="Measures Framewire beside its peers.")
     add = parser.add_argument
     workloads = [*SEQUENCES, *shapes]
     add("sections", nargs="*", metavar="SECTION", help=f"{', '.join(sections)} or all (default: peers)")
     add("--tools", type=_some_of(TOOLS), default=list(TOOLS), metavar="A,B", help=", ".join(TOOLS))
     add("--workloads", type=_some_of(workloads), metavar="A,B", help=", ".join(workloads))
-    add("--rounds", type=int, default=3, help="runs of each tool on each workload (default: %(default)s)")
+    add("--rounds", type=int, help=f"runs of each tool on each workload (default: {ROUNDS}, "
+                                   f"or 1 in {', '.join(ONE_ROUND_SECTIONS)})")
     add("--scale", type=float, default=1, help="shrink the inputs by this factor, to try the harness")
     add("--work", type=_absolute, default="/var/tmp/framewire-bench",
         help="folder on the disk to measure; keeps the workloads (default: %(default)s)")
@@ -75,13 +78,16 @@ def parse(sections: Collection[str], shapes: Collection[str]) -> Options:
 
     if not set(given.sections) <= {*sections, "all"}:
         parser.error(f"the sections are {', '.join(sections)} and all")
-    given.sections = list(sections) if "all" in given.sections else given.sections or ["peers"]
-    if given.rounds < 1 or not 0 < given.scale <= 100:
+    chosen = list(sections) if "all" in given.sections else given.sections or ["peers"]
+    del given.sections
+    if given.rounds is not None and given.rounds < 1 or not 0 < given.scale <= 100:
         parser.error("--rounds must be at least 1, and --scale above 0 and at most 100")
     if given.sender or given.receiver:
-        if given.sections != ["peers"] or not given.address:
+        if chosen != ["peers"] or not given.address:
             parser.error("--sender and --receiver go with the peers section alone, and need --address")
     elif given.address:
         parser.error("--address needs --sender or --receiver: on one host, servers bind 127.0.0.1")
     given.address = str(given.address or "127.0.0.1")
-    return Options(**vars(given))
+    options = Options(**vars(given))
+    return {name: replace(options, rounds=given.rounds or (1 if name in ONE_ROUND_SECTIONS else ROUNDS))
+            for name in chosen}

@@ -1,5 +1,10 @@
-"""Results as Markdown tables, which also read well in a terminal."""
+"""Results as Markdown tables, which also read well in a terminal, and as JSON."""
 
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from .options import Options
 from .results import MB, Row, Table, Verdict
 
 
@@ -37,12 +42,19 @@ def _cells(row: Row) -> dict[str, str]:
     return cells | {name: _number(row.median(lambda run: run.extra[name])) for name in first.extra}
 
 
+def rounds_text(table: Table) -> str:
+    if table.stopped:
+        return "Stopped early, so some runs are missing."
+    return f"Medians of {table.rounds} rounds." if table.rounds > 1 else "One round."
+
+
 def table_text(table: Table) -> str:
     rows = [_cells(row) for row in table.rows]
     usual = ["case", "tool", "over", "MB/s", "spread", "seconds", "CPU s/GB", "sender MB", "receiver MB"]
     headings = list(dict.fromkeys(usual + [name for row in rows for name in row]))
     lines = [headings] + [[row.get(name, "") for name in headings] for row in rows]
-    return f"## {table.title}\n\n{_markdown(lines, 3)}"
+    note = f"{rounds_text(table)} {table.stopped}".strip()
+    return f"## {table.title}\n\n{note}\n\n{_markdown(lines, 3)}"
 
 
 def verdicts_text(verdicts: list[Verdict]) -> str:
@@ -50,3 +62,24 @@ def verdicts_text(verdicts: list[Verdict]) -> str:
     lines += [[verdict.claim, verdict.outcome, "" if verdict.value is None else f"{verdict.value:.3f}",
                f"{verdict.bound:g}"] for verdict in verdicts]
     return f"## Targets\n\n{_markdown(lines, 2)}"
+
+
+def text(tables: dict[str, Table], verdicts: list[Verdict], caption: str) -> str:
+    return "\n".join([*map(table_text, tables.values()), verdicts_text(verdicts), f"{caption}\n"])
+
+
+def _replace(path: Path, content: str) -> None:
+    """A full disk must not cost what was saved before."""
+    fresh = path.with_name(f"{path.name}.new")
+    fresh.write_text(content)
+    fresh.replace(path)
+
+
+def save(tables: dict[str, Table], verdicts: list[Verdict], caption: str, options: Options) -> None:
+    _replace(options.out / "results.md", text(tables, verdicts, caption))
+    _replace(options.out / "results.json", json.dumps({
+        "conditions": caption,
+        "options": {name: value for name, value in asdict(options).items() if name != "rounds"},
+        "sections": {name: asdict(table) for name, table in tables.items()},
+        "verdicts": [asdict(verdict) for verdict in verdicts],
+    }, indent=1, default=str) + "\n")

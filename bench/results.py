@@ -49,6 +49,12 @@ class Row:
 class Table:
     title: str
     rows: list[Row] = field(default_factory=list)
+    rounds: int = 1
+    stopped: str = ""  # Why it ended before its last round.
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.stopped) or any(row.failures for row in self.rows)
 
     def row(self, case: str, tool: str) -> Row:
         for row in self.rows:

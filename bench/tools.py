@@ -97,21 +97,27 @@ def _sshd(job: Job) -> tuple[Server, Path, Path]:
 
 
 def _ssh(job: Job) -> tuple[Server, str, str]:
-    """An sshd, the command that logs in to it, and the landing folder as that login names it."""
+    """An sshd, the command that logs in to it, and the login."""
     server, key, known = _sshd(job)
     ssh = f"ssh -F none -T -p {server.port} -i '{key}' -o 'UserKnownHostsFile=\"{known}\"' -o BatchMode=yes"
-    return server, ssh, f"root@{job.rig.address}:{job.landing}/"
+    return server, ssh, f"root@{job.rig.address}"
 
 
 def rsync_ssh(job: Job) -> Plan:
-    server, ssh, landing = _ssh(job)
-    return Plan([command(*RSYNC, "--rsh", ssh, job.source, landing)], [server])
+    server, ssh, login = _ssh(job)
+    return Plan([command(*RSYNC, "--rsh", ssh, job.source, f"{login}:{job.landing}/")], [server])
+
+
+def no_service(job: Job) -> tuple[Server, tuple[str, ...], str]:
+    """An sshd, the flags with which framewire goes through it, and the login."""
+    server, ssh, login = _ssh(job)
+    far_end = shlex.join(["env", f"XDG_STATE_HOME={job.receiver_state}", str(job.rig.programs / "framewired")])
+    return server, ("--ssh", ssh, "--remote-program", far_end), login
 
 
 def framewire_ssh(job: Job) -> Plan:
-    server, ssh, landing = _ssh(job)
-    far_end = shlex.join(["env", f"XDG_STATE_HOME={job.receiver_state}", str(job.rig.programs / "framewired")])
-    return _sending(job, server, "--ssh", ssh, "--remote-program", far_end, job.source, landing)
+    server, flags, login = no_service(job)
+    return _sending(job, server, *flags, job.source, f"{login}:{job.landing}/")
 
 
 def gridftp(job: Job) -> Plan:

@@ -15,6 +15,7 @@ from .processes import run
 
 MIB = 1 << 20
 DPX_HEADER_BYTES = 8192
+SETTLING_SECONDS = 2  # Framewire does not trust the timestamps of a file that was written a moment ago.
 
 
 @dataclass(frozen=True)
@@ -104,14 +105,15 @@ def make(workload: Workload, root: Path) -> Path:
     unfinished = root / f"{workload.folder_name}.unfinished"
     shutil.rmtree(unfinished, ignore_errors=True)
     header = workload.header()
+    make_folder = functools.cache(functools.partial(os.makedirs, exist_ok=True))
     for name, size in workload.files():
-        path = unfinished / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("wb") as file:
+        path = f"{unfinished}/{name}"  # For a million small files, pathlib takes longer than the writing.
+        make_folder(os.path.dirname(path))
+        with open(path, "wb") as file:
             file.write(header)
             for offset in range(len(header), size, MIB):
                 file.write(os.urandom(min(MIB, size - offset)))
-    time.sleep(2)  # Framewire does not trust the timestamps of a file that was written a moment ago.
+    time.sleep(SETTLING_SECONDS)
     return unfinished.rename(folder)
 
 

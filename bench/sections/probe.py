@@ -1,6 +1,5 @@
 """framewire probe beside ib_write_bw on the lab's shaped link, over both soft devices."""
 
-import json
 from functools import partial
 
 from lab.machine import DEVICES
@@ -11,7 +10,7 @@ from ..results import Run, Table, Verdict, at_least, rate_ratio
 from ..rig import Rig
 from ..trial import record
 from ..workloads import MIB
-from .emulated import LINK, client, ib_write_bw, serving
+from .emulated import LINK, client, ib_write_bw, report_of, serving, volume
 
 TITLE = "Probe (emulated): 40 Mbit/s with a 10 ms round trip"
 # On Soft-iWARP ib_write_bw stops its clock with over 2 MB still in the socket, so a short run beats the wire.
@@ -21,9 +20,9 @@ DIRECTIONS = ("up", "down")
 
 def _probe(lab: Lab, rig: Rig, direction: str, messages: int) -> Run:
     with serving(lab, rig):
-        probed = client(lab, rig, "probe", "--direction", direction, "--lanes", 1, "--sizes", MIB, "--depths", 16,
-                        "--parcels", messages, "--seconds", 300)
-    [step] = json.loads(probed.stdout)["steps"]
+        probed = client(lab, rig, "probe", volume(lab), "--direction", direction, "--lanes", 1, "--sizes", MIB,
+                        "--depths", 16, "--parcels", messages, "--seconds", 300)
+        [step] = report_of(probed)["steps"]
     return Run(step["seconds"], step["bytes"], 0, transport="rdma")
 
 

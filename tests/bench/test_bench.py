@@ -1,7 +1,7 @@
 """The benchmark must not credit a wrong copy, nor misjudge a target. Nothing here asserts on speed."""
 import pytest
 
-from bench import machine, trial
+from bench import machine, options, report, trial
 from bench.processes import command
 from bench.results import Run, Table
 from bench.rig import Plan, Rig
@@ -46,3 +46,16 @@ def test_the_target_is_twice_the_best_peer_or_the_disk(rates, bound, outcome):
         table.row("scan4k", tool).runs.append(Run(seconds=1, payload_bytes=rate, files=1, cpu_seconds=1))
     verdict = peers.verdicts(table)[0]
     assert (verdict.bound, verdict.outcome) == (bound, outcome)
+
+
+@pytest.mark.parametrize("flags, rounds", [([], [3, 1]), (["--rounds", "3"], [3, 3]), (["--rounds", "1"], [1, 1])])
+def test_slow_sections_run_once_unless_told_otherwise(monkeypatch, flags, rounds):
+    monkeypatch.setattr("sys.argv", ["bench/run", "all", *flags])
+    assert [chosen.rounds for chosen in options.parse(["peers", "lab"], []).values()] == rounds
+
+
+def test_a_section_that_stopped_claims_no_medians():
+    table = Table("", rounds=3)
+    assert "Medians of 3" in report.table_text(table) and not table.failed
+    table.stopped = "No space left"
+    assert "Medians" not in report.table_text(table) and "No space left" in report.table_text(table) and table.failed
