@@ -2,6 +2,6 @@ pkg_check_modules(storage_libraries REQUIRED IMPORTED_TARGET liburing libxxhash 
 
 framewire_layer(storage
   database.cpp
-  destination.cpp digest.cpp disk_queue.cpp file_state.cpp flush.cpp folder.cpp ledger.cpp read_range.cpp slots.cpp
-  source_file.cpp source_root.cpp staged_file.cpp)
+  destination.cpp digest.cpp disk_queue.cpp file_state.cpp flush.cpp folder.cpp ledger.cpp read_range.cpp
+  shared_reads.cpp slots.cpp source_file.cpp source_root.cpp staged_file.cpp)
 target_link_libraries(fw_storage PUBLIC fw_base PRIVATE PkgConfig::storage_libraries)

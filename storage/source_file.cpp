@@ -56,7 +56,8 @@ FileState current_state(int fd) {
 }  // namespace
 
 // O_NONBLOCK, in case a FIFO has taken the file's place.
-SourceFile::SourceFile(const SourceRoot& root, const std::string& path, const FileState& scanned, bool shared)
+SourceFile::SourceFile(const SourceRoot& root, const std::string& path, const FileState& scanned,
+                       SharedReads* shared)
     : fd_(root.open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY)) {
   if (!fd_ && errno == EWOULDBLOCK) fd_ = root.open(path, O_RDONLY);  // Samba has a lease.
   if (!fd_ && errno == ENOENT) fail_changed(scanned, {});
@@ -69,18 +70,21 @@ SourceFile::SourceFile(const SourceRoot& root, const std::string& path, const Fi
   // What is already in memory is quicker to copy than to read from the disk again.
   const Cached cached = cached_pages(fd());
   const bool warm = cached.pages * kBlockBytes >= opened_.size / 2 + 1;
-  const int direct = warm || shared ? 0 : O_DIRECT;
-  if (shared) posix_fadvise(fd(), 0, 0, POSIX_FADV_SEQUENTIAL);
+  const double age = age_in_seconds(opened_.ctime);
+  // Jobs can share a read only if a write after it must show.
+  const bool shareable = age >= kTimestampGrainSeconds;
+  const int direct = warm || (shared != nullptr && !shareable) ? 0 : O_DIRECT;
   // Only the owner may spare the atime, and only some file systems have direct I/O.
   const auto take = [this](int flags) {
     return fcntl(fd(), F_SETFL, flags | O_NOATIME) == 0 || fcntl(fd(), F_SETFL, flags) == 0;
   };
   const bool is_direct = direct != 0 && take(direct);
   if (!is_direct) take(0);
+  if (is_direct) shared_ = shared;
+  if (!is_direct && shared != nullptr) posix_fadvise(fd(), 0, 0, POSIX_FADV_SEQUENTIAL);
 
   // A dirty page can be written again through a mapping without a new time. A direct read cleans it first.
   may_be_mapped_ = !is_direct && is_being_written(fd()).value_or(cached.dirty > 0);
-  const double age = age_in_seconds(opened_.ctime);
   times_can_miss_a_write_ = std::abs(age) < kTimestampGrainSeconds || may_be_mapped_;
   settled_ = age >= kTimestampGrainSeconds && !may_be_mapped_;
 }
@@ -96,6 +100,11 @@ std::optional<bool> is_being_written(int fd) {
   if (fcntl(fd, F_SETLEASE, F_RDLCK) != 0) return errno == EAGAIN ? std::optional(true) : std::nullopt;
   fcntl(fd, F_SETLEASE, F_UNLCK);
   return false;
+}
+
+void SourceFile::read_shared(const DiskRequest& request) const {
+  if (const int error = shared_->read(opened_, request))
+    throw system_error(Kind::unreadable, "cannot read", error);
 }
 
 void SourceFile::confirm_unchanged() const {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/fd.h"
+#include "storage/shared_reads.h"
 #include "storage/source_root.h"
 
 namespace fw {
@@ -11,10 +12,15 @@ namespace fw {
 class SourceFile {
  public:
   // Throws unreadable, or changed if the file is no longer what the scan saw.
-  // A file that is `shared` with other readers goes through the page cache, where they find it.
-  SourceFile(const SourceRoot& root, const std::string& path, const FileState& scanned, bool shared);
+  // `shared` is null unless other jobs read the file too.
+  SourceFile(const SourceRoot& root, const std::string& path, const FileState& scanned, SharedReads* shared);
 
   int fd() const { return fd_.get(); }
+
+  // Whether to read it through read_shared(), which blocks and throws unreadable. Otherwise any other jobs
+  // find it in the page cache.
+  bool is_shared() const { return shared_ != nullptr; }
+  void read_shared(const DiskRequest& request) const;
 
   // Whether the file was old enough, when opened, that any later write must show in its ctime.
   bool settled() const { return settled_; }
@@ -31,6 +37,7 @@ class SourceFile {
  private:
   Fd fd_;
   FileState opened_;
+  SharedReads* shared_ = nullptr;
   bool settled_ = false;
   bool may_be_mapped_ = false;
   bool times_can_miss_a_write_ = false;

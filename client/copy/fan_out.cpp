@@ -5,13 +5,13 @@
 namespace fw {
 namespace {
 
-std::vector<JobOptions> options_for_each(const JobOptions& options) {
+std::vector<JobOptions> options_for_each(const JobOptions& options, SharedReads& reads) {
   if (!options.also_keys.empty() && options.also_keys.size() != options.also.size()) {
     fail(Kind::usage,
          "give one --also-key for each --also, in the same order, or none to use one key for all");
   }
   std::vector<JobOptions> each{options};
-  each[0].scan.read_by_several = true;
+  each[0].scan.shared_reads = &reads;
   for (size_t index = 0; index < options.also.size(); ++index) {
     JobOptions& next = each.emplace_back(JobOptions(each[0]));
     next.destination = options.also[index];
@@ -28,7 +28,8 @@ std::vector<JobOptions> options_for_each(const JobOptions& options) {
 
 void fan_out(const JobOptions& options, Console& console, FanOutSummary& summary,
              const std::stop_token& stop) {
-  const std::vector<JobOptions> each = options_for_each(options);
+  SharedReads reads(options.also.size() + 1);
+  const std::vector<JobOptions> each = options_for_each(options, reads);
   // Each job watches a sequence that is still being written for itself.
   const std::optional<SourceTree> tree =
       options.follow.enabled ? std::nullopt : std::optional(scan_sources(each[0], stop));
@@ -44,6 +45,7 @@ void fan_out(const JobOptions& options, Console& console, FanOutSummary& summary
         branch.summary.end_with(as_error(exception));
       }
       convoy.leave(place);
+      reads.leave();
     });
   }
 }

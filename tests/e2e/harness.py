@@ -36,6 +36,11 @@ def on_lanes(*names, long=()):
 every_lane = on_lanes(*LANES)
 
 
+def settle():
+    """The ledger does not trust a source that had changed within 2 s of being read."""
+    time.sleep(2.05)
+
+
 def wait_until(condition, timeout=60, interval=0.02):
     deadline = time.monotonic() + timeout
     while not (value := condition()):

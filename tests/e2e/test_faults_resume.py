@@ -8,18 +8,13 @@ import time
 
 import pytest
 
-from tests.e2e.harness import on_lanes, wait_until
+from tests.e2e.harness import on_lanes, settle, wait_until
 from tests.e2e.trees import KIB, MIB, frames, is_hidden
 from tests.sim.preload import ALWAYS, new_seed, serve_on_disk, source_on_disk
 
 SHOT = frames(8, MIB + 1) | frames(40, KIB, "shot/proxy")
 FRAME = min(SHOT)
 MOVIE_BYTES = 64 * MIB + 9
-
-
-def settle():
-    """The ledger does not trust a source that had changed within 2 s of being read."""
-    time.sleep(2.05)
 
 
 def alter(path):

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from tests.e2e import trees
-from tests.e2e.harness import Service, on_lanes, wait_until
+from tests.e2e.harness import Service, on_lanes, settle, wait_until
 from tests.e2e.pictures import oiiotool
+from tests.sim.preload import source_on_disk
 
 MIB = 1 << 20
 HEADER_BYTES = 2048
@@ -181,14 +182,22 @@ def bytes_read_from_disk(run):
     return count() - before
 
 
-@on_lanes("tcp", "sim")
-def test_two_receivers_cost_one_read_of_the_source(site, second):
-    service, also = second
-    site.write({f"shot/{index}.bin": 8 * MIB + index for index in range(8)})
+def evict(site):
     os.sync()
     for path in site.source.rglob("*.bin"):
         with open(path) as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+# Fresh files are shared through the page cache, and settled ones by the jobs themselves.
+@pytest.mark.sanitize
+@pytest.mark.parametrize("lane, settled", [("tcp", False), ("sim", True)], indirect=["lane"])
+def test_two_receivers_cost_one_read_of_the_source(site, second, settled):
+    service, also = second
+    site.write({f"shot/{index}.bin": 8 * MIB + index for index in range(8)})
+    if settled:
+        settle()
+    evict(site)
     outcomes = []
     read = bytes_read_from_disk(lambda: outcomes.append(site.send("shot", *also).expect(0)))
     assert 64 * MIB <= read < 1.5 * 64 * MIB
@@ -196,6 +205,37 @@ def test_two_receivers_cost_one_read_of_the_source(site, second):
         (site.lane.transport, 8)] * 2
     site.assert_all_landed()
     assert trees.describe(service.volume / "in") == site.sources()
+
+
+def test_a_late_receiver_is_not_given_what_the_source_held_before(site, second):
+    service, also = second
+    site.write({"shot/a.bin": 3 * MIB})
+    settle()
+    evict(site)
+    service.process.signal(signal.SIGSTOP)
+    job = site.start_send("shot", *also)
+    wait_until((site.destination / "shot/a.bin").exists)
+    path = site.source / "shot/a.bin"
+    before = path.stat()
+    with open(path, "r+b") as file:
+        file.write(b"graded again")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    settle()
+    evict(site)
+    service.process.signal(signal.SIGCONT)
+    job.wait().expect(0)
+    assert trees.describe(service.volume / "in") == site.sources()
+
+
+def test_a_read_that_fails_for_one_receiver_is_tried_again_for_the_other(site, second):
+    service, also = second
+    site.write({"shot/a.bin": 3 * MIB})
+    settle()
+    evict(site)
+    outcome = site.send("shot", *also, env=source_on_disk(site, fault="error", on="read")).expect(1)
+    copies = [folder / "shot/a.bin" for folder in (site.destination, service.volume / "in")]
+    assert sorted(one["status"] for one in outcome.report["destinations"]) == [0, 1]
+    assert [copy.read_bytes() for copy in copies if copy.exists()] == [(site.source / "shot/a.bin").read_bytes()]
 
 
 def test_a_dead_receiver_fails_only_itself(site, second):
@@ -210,7 +250,7 @@ def test_a_dead_receiver_fails_only_itself(site, second):
 def test_a_frozen_receiver_is_left_behind_and_catches_up(site, second):
     service, also = second
     site.write({"shot/a": MIB})
-    (site.source / "shot/long").write_bytes(os.urandom(MIB) * 300)  # More than one job may lead another by.
+    (site.source / "shot/long").write_bytes(os.urandom(MIB) * 200)  # More than one job may lead another by.
     service.process.signal(signal.SIGSTOP)
     started = time.monotonic()
     job = site.start_send("shot", *also)

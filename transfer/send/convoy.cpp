@@ -3,7 +3,7 @@
 namespace fw {
 namespace {
 
-constexpr uint64_t kMostLeadBytes = 256 << 20;
+constexpr uint64_t kMostLeadBytes = 128 << 20;
 
 // Time spent waiting for a job counts against it, and other time counts for it.
 constexpr std::chrono::seconds kMostDelay{2};

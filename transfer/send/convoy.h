@@ -1,5 +1,5 @@
 // Keeps the jobs that send one source to several receivers close together, so that what the first reads from
-// the disk is still in the page cache for the rest.
+// the disk is still in memory for the rest.
 #pragma once
 
 #include <mutex>

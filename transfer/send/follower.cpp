@@ -134,7 +134,7 @@ std::shared_ptr<SendJob> Follower::next_batch() {
     for (const uint32_t id : finished_frames()) frames.entries.push_back(seen_.entries[id]);
     if (!frames.entries.empty()) {
       frames.folders = seen_.folders;
-      frames.read_by_several = seen_.read_by_several;
+      frames.shared_reads = seen_.shared_reads;
       frames.watch = watch_;
       batch_ = std::make_shared<Batch>(std::move(frames), *this);
     }

@@ -33,11 +33,21 @@ void Outgoing::fail(const Error& error) {
 void Outgoing::open() {
   std::call_once(opened_, [this] {
     attempt([this] {
-      file_.emplace(tree_.root, tree_.local_path(entry_), scanned_, tree_.read_by_several);
+      file_.emplace(tree_.root, tree_.local_path(entry_), scanned_, tree_.shared_reads);
       digests_.assign(extent_count(size()), kHole);
       fd_ = file_->fd();
     });
   });
+}
+
+void Outgoing::prepare(uint32_t extent, Bytes into) {
+  open();
+  if (is_shared()) attempt([&] { file_->read_shared(request_for(extent, into)); });
+}
+
+// A direct read fills whole blocks, for which a parcel leaves room.
+DiskRequest Outgoing::request_for(uint32_t extent, Bytes into) const {
+  return DiskRequest::read(fd_, {into.data(), round_up(into.size())}, into.size(), extent_offset(extent));
 }
 
 void Outgoing::show(uint32_t extent, ConstBytes bytes) {

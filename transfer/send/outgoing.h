@@ -39,6 +39,8 @@ class Outgoing {
 
   // These block and never throw: what goes wrong ends up in the report.
   void open();
+  // Also reads the extent if the file is_shared().
+  void prepare(uint32_t extent, Bytes into);
   // Only the first call reads; the others wait for it.
   void digest_first(uint32_t extents, const std::stop_token& stop);
   void report(Report& report, const std::stop_token& stop);
@@ -49,6 +51,8 @@ class Outgoing {
 
   // Negative until open() has succeeded.
   int fd() const { return fd_; }
+  bool is_shared() const { return fd_ >= 0 && file_->is_shared(); }
+  DiskRequest request_for(uint32_t extent, Bytes into) const;
   bool failed() const { return failed_; }
   void fail(const Error& error);
 

@@ -92,7 +92,7 @@ class SendLane final : public LaneWork {
   bool pack(uint32_t buffer) {
     Parcel& parcel = parcels_[buffer];
     parcel.bytes = 0;
-    OutgoingFiles unopened;
+    std::vector<Piece> unprepared;
     for (Bytes room = thread_.slots()[buffer].first(kExtentBytes); !room.empty();) {
       if (!hand_.file && !(hand_ = context_.dealer.deal()).file) break;
       const uint32_t length = extent_length(hand_.file->size(), hand_.extents.begin);
@@ -100,18 +100,18 @@ class SendLane final : public LaneWork {
       parcel.pieces.push_back({hand_.file, hand_.extents.begin, room.first(length)});
       room = room.subspan(round_up(length));
       parcel.bytes += round_up(length);
-      if (hand_.file->fd() < 0) unopened.push_back(hand_.file);
+      if (hand_.file->fd() < 0 || hand_.file->is_shared()) unprepared.push_back(parcel.pieces.back());
       if (++hand_.extents.begin == hand_.extents.end) hand_ = {};
     }
     if (parcel.pieces.empty()) return false;
     parcel.unread = parcel.pieces.size();
     packed_.push_back(buffer);
-    if (unopened.empty()) {
+    if (unprepared.empty()) {
       read(buffer);
     } else {
       thread_.hand_off(
-          [files = std::move(unopened)] {
-            for (const auto& file : files) file->open();
+          [pieces = std::move(unprepared)] {
+            for (const Piece& piece : pieces) piece.file->prepare(piece.extent, piece.bytes);
           },
           [this, buffer] { read(buffer); });
     }
@@ -123,13 +123,13 @@ class SendLane final : public LaneWork {
     parcel.started = Clock::now();
     for (size_t index = 0; index < parcel.pieces.size(); ++index) {
       const Piece& piece = parcel.pieces[index];
-      if (piece.file->failed()) {
+      if (piece.file->failed() || piece.file->is_shared()) {
         --parcel.unread;
         continue;
       }
-      const Bytes blocks(piece.bytes.data(), round_up(piece.bytes.size()));
-      disk_->add(DiskRequest::read(piece.file->fd(), blocks, piece.bytes.size(), extent_offset(piece.extent),
-                                   buffer * kMostParcelExtents + index));
+      DiskRequest request = piece.file->request_for(piece.extent, piece.bytes);
+      request.tag = buffer * kMostParcelExtents + index;
+      disk_->add(request);
     }
   }
 

@@ -42,7 +42,7 @@ class Scanner {
     if (sources_ > 0 && excluded_sources_ == sources_ && !options_.only_looking)
       fail(Kind::refused,
            "--exclude leaves out every source, so there is nothing to copy; narrow its patterns");
-    tree_.read_by_several = options_.read_by_several;
+    tree_.shared_reads = options_.shared_reads;
     for (auto& [parent, files] : named_files_) add_files(top_folder(parent), std::move(files));
     if (options_.still_arriving) return std::move(tree_);
     if (!options_.only_looking) media::require_whole_ranges(tree_.clips);

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "media/names/selection.h"
+#include "storage/shared_reads.h"
 #include "storage/source_root.h"
 
 namespace fw {
@@ -51,18 +52,18 @@ struct SourceTree {
   uint64_t failed_files = 0;      // How many of those are regular files.
   uint64_t files = 0;
   uint64_t bytes = 0;
-  bool read_by_several = false;  // Jobs that go to different receivers.
+  SharedReads* shared_reads = nullptr;  // If other jobs send it to other receivers.
   std::optional<Watch> watch;
   std::vector<Problem> unmatched;  // Patterns with no frame yet, if frames are still arriving.
 };
 
 struct ScanOptions {
   bool follow_links = false;
-  bool only_looking = false;  // Nothing will be sent, so names may clash and ranges may lack frames.
-  bool read_by_several = false;
+  bool only_looking = false;    // Nothing will be sent, so names may clash and ranges may lack frames.
   bool still_arriving = false;  // Ranges may lack frames, and patterns may match nothing.
   media::Selection selection;
   SourceRoot root;
+  SharedReads* shared_reads = nullptr;
 
   // Saves asking the file system about a path whose state the caller has. Called from several threads.
   std::function<const FileState*(const std::string& path)> known;

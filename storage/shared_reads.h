@@ -1,0 +1,45 @@
+// Lets the jobs that send one source to several receivers share each direct read of it.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <mutex>
+
+#include "storage/disk_queue.h"
+#include "storage/file_state.h"
+
+namespace fw {
+
+// The first job to want an extent reads it, and leaves a copy for the rest. The page cache would do the same,
+// for as much CPU again as the whole transfer takes. Any thread may use it.
+class SharedReads {
+ public:
+  explicit SharedReads(size_t jobs) : jobs_(jobs) {}
+
+  // Blocks, and returns an errno. `file` is the state in which the caller opened it; any later write to it
+  // must show in its times.
+  int read(const FileState& file, DiskRequest request);
+
+  // One job will read no more.
+  void leave();
+
+ private:
+  using Key = std::pair<Digest, uint64_t>;  // A file's identity, and an offset.
+  struct Copy {
+    explicit Copy(size_t jobs) : owed(jobs) {}
+
+    size_t owed;  // To this many more jobs.
+    std::mutex filling;
+    std::vector<uint8_t> bytes;
+  };
+
+  std::shared_ptr<Copy> claim(const Key& key, size_t bytes);
+
+  std::mutex mutex_;
+  size_t jobs_;
+  std::map<Key, std::shared_ptr<Copy>> copies_;
+  std::deque<std::pair<Key, size_t>> latest_;  // With their sizes, oldest first.
+  size_t latest_bytes_ = 0;
+};
+
+}  // namespace fw
