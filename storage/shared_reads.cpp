@@ -3,12 +3,6 @@
 #include <algorithm>
 
 namespace fw {
-namespace {
-
-// More than one job may lead another by, with what it reads ahead.
-constexpr size_t kMostKeptBytes = 384 << 20;
-
-}  // namespace
 
 int SharedReads::read(const FileState& file, DiskRequest request) {
   const Bytes wanted = request.memory.first(request.left);
@@ -35,7 +29,7 @@ std::shared_ptr<SharedReads::Copy> SharedReads::claim(const Key& key, size_t byt
     return --found->second->owed > 0 ? found->second : std::move(copies_.extract(found).mapped());
   if (jobs_ < 2) return nullptr;
   latest_.emplace_back(key, bytes);
-  for (latest_bytes_ += bytes; latest_bytes_ > kMostKeptBytes; latest_.pop_front()) {
+  for (latest_bytes_ += bytes; latest_bytes_ > most_kept_bytes_; latest_.pop_front()) {
     copies_.erase(latest_.front().first);
     latest_bytes_ -= latest_.front().second;
   }

@@ -14,7 +14,11 @@ namespace fw {
 // for as much CPU again as the whole transfer takes. Any thread may use it.
 class SharedReads {
  public:
-  explicit SharedReads(size_t jobs) : jobs_(jobs) {}
+  // More than one job may lead another by, with what it reads ahead.
+  static constexpr size_t kMostKeptBytes = 384 << 20;
+
+  explicit SharedReads(size_t jobs, size_t most_kept_bytes = kMostKeptBytes)
+      : most_kept_bytes_(most_kept_bytes), jobs_(jobs) {}
 
   // Blocks, and returns an errno. `file` is the state in which the caller opened it; any later write to it
   // must show in its times.
@@ -35,6 +39,7 @@ class SharedReads {
 
   std::shared_ptr<Copy> claim(const Key& key, size_t bytes);
 
+  const size_t most_kept_bytes_;
   std::mutex mutex_;
   size_t jobs_;
   std::map<Key, std::shared_ptr<Copy>> copies_;

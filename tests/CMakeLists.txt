@@ -13,7 +13,7 @@ function(framewire_tests layer)
 endfunction()
 
 framewire_tests(base base/base_test.cpp)
-framewire_tests(storage storage/database_test.cpp)
+framewire_tests(storage storage/database_test.cpp storage/shared_reads_test.cpp)
 framewire_tests(media media/frames_test.cpp media/names_test.cpp)
 framewire_tests(transfer transfer/transfer_test.cpp)
 

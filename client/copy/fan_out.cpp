@@ -1,5 +1,7 @@
 #include "client/copy/fan_out.h"
 
+#include <sys/resource.h>
+
 #include "base/text.h"
 
 namespace fw {
@@ -28,6 +30,9 @@ std::vector<JobOptions> options_for_each(const JobOptions& options, SharedReads&
 
 void fan_out(const JobOptions& options, Console& console, FanOutSummary& summary,
              const std::stop_token& stop) {
+  // Shared reads lie on the heap, and frames stay out of core files.
+  const rlimit no_core{};
+  setrlimit(RLIMIT_CORE, &no_core);
   SharedReads reads(options.also.size() + 1);
   const std::vector<JobOptions> each = options_for_each(options, reads);
   // Each job watches a sequence that is still being written for itself.

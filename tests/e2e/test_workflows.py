@@ -182,11 +182,13 @@ def bytes_read_from_disk(run):
     return count() - before
 
 
-def evict(site):
+def evict(site, fresh=False):
     os.sync()
     for path in site.source.rglob("*.bin"):
         with open(path) as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        if fresh:
+            path.touch()
 
 
 # Fresh files are shared through the page cache, and settled ones by the jobs themselves.
@@ -197,7 +199,7 @@ def test_two_receivers_cost_one_read_of_the_source(site, second, settled):
     site.write({f"shot/{index}.bin": 8 * MIB + index for index in range(8)})
     if settled:
         settle()
-    evict(site)
+    evict(site, fresh=not settled)
     outcomes = []
     read = bytes_read_from_disk(lambda: outcomes.append(site.send("shot", *also).expect(0)))
     assert 64 * MIB <= read < 1.5 * 64 * MIB

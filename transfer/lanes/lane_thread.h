@@ -65,7 +65,7 @@ class LaneThread {
   LaneThread(LaneSet& set, uint32_t number, Conversation& conversation, WorkPool& pool, MakeWork make_work);
   ~LaneThread() { stop(); }
 
-  // Waits for the disk to be done with the slots. The link stays open until this object ends.
+  // Waits for the lane's disk queue. The link and the slots stay until this object ends.
   void stop();
   void wake() const { wakeup_.raise(); }
 
@@ -87,7 +87,7 @@ class LaneThread {
   }
 
   // Runs `blocking` on the pool, and later `then` here, unless the lane has stopped. `blocking` may outlive
-  // the LaneWork, so it must own what it uses.
+  // the LaneWork, so it must own what it uses, but for the slots: Crew stops the pool before they go.
   void hand_off(std::function<void()> blocking, std::function<void()> then);
 
  private:
