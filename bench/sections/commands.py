@@ -58,6 +58,7 @@ class Step:
     words: tuple[object, ...]
     status: int = 0
     leaves: str = ""  # A copy that no later step needs. It must hold every file.
+    copies: int = 1
     program: str = "framewire"
 
 
@@ -95,7 +96,7 @@ def _moving(job: Job, ways: Ways) -> Iterator[Step]:
         Step("send --mhl --read-back", ("send", source, f"{volume}read", "--mhl", "--read-back"), leaves="read"),
         Step("send --follow", ("send", source, f"{volume}late", "--follow", "--until", state / "done"), leaves="late"),
         Step("send --shard 1/1", ("send", source, f"{volume}shard", "--shard", "1/1"), leaves="shard"),
-        Step("send --also", ("send", source, f"{volume}two/a", "--also", f"{volume}two/b"), leaves="two"),
+        Step("send --also", ("send", source, f"{volume}two/a", "--also", f"{volume}two/b"), leaves="two", copies=2),
         Step("jobs", ("jobs", volume)),
     ]
     if not isinstance(job.workload, (Shots, Gaps, Takes)):  # The login is the same for every layout.
@@ -139,8 +140,8 @@ def _run(job: Job, key: Path, step: Step, cold: bool) -> Run:
         copy = job.landing / step.leaves
         landed = sum(name.endswith((".dpx", ".bin")) for _, _, names in os.walk(copy) for name in names)
         run("rm", "-rf", copy)
-        if landed < job.workload.count:
-            raise Failure(f"only {landed} of {job.workload.count} files landed")
+        if landed < step.copies * job.workload.count:
+            raise Failure(f"only {landed} of {step.copies * job.workload.count} files landed")
     return Run(seconds, 0, job.workload.count, sender_peak_bytes=usage.peak_bytes)
 
 

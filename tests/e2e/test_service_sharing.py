@@ -112,7 +112,7 @@ def test_connections_that_show_no_key_lock_nobody_out(site):
 def test_both_ends_of_a_lane_use_the_traffic_class(site, restart):
     site.write({"a.raw": 64 * KIB})
     configure(site, "traffic_class = 104")
-    if restart:  # The listener then has the class too.
+    if restart:  # The listener then has the class too, which only iWARP cards need and must do no harm here.
         site.service.stop()
         site.service.start()
     marked = "udp dst port 4791 and ip[1] & 0xfc == 104"
