@@ -100,7 +100,7 @@ mhl::Sealed ask_to_seal(const Examiner& examiner, Conversation& conversation) {
     file.set_size(hashed.size);
     for (const mhl::Hash& hash : hashed.hashes) describe(hash, *file.add_hashes());
   }
-  page().set_algorithm(std::string(name_of(examiner.options().hash.value_or(mhl::Algorithm::xxh64))));
+  page().set_algorithm(std::string(name_of(examiner.options().algorithm())));
   conversation.send(message);
   return sealed_from(conversation.expect(pb::Message::kSealed).sealed());
 }

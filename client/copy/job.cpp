@@ -92,8 +92,7 @@ ScanOptions scan_options_for(const JobOptions& options) {
 
 ExamineOptions examine_options_for(const JobOptions& options) {
   ExamineOptions examine = options.examine;
-  if (!examine.hash && (examine.manifest || !options.report_file.empty()))
-    examine.hash = mhl::Algorithm::xxh64;
+  if (examine.manifest || !options.report_file.empty()) examine.hash = examine.algorithm();
   if (options.dry_run) examine.manifest = false;
   return examine;
 }

@@ -133,7 +133,7 @@ class Page {
   std::string digest_of_file(uint32_t id, const std::stop_token& stop) const {
     if (const mhl::Hashes& known = examiner_.hashed(id).hashes; !known.empty()) return html(known[0]);
     const Fd file(open(tree_.local_path(id).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-    mhl::Hasher hasher({examiner_.options().hash.value_or(mhl::Algorithm::xxh64)});
+    mhl::Hasher hasher({examiner_.options().algorithm()});
     try {
       hasher.add(file.get(), 0, state_of(file.get()).value_or(tree_.entries[id].state).size, stop);
     } catch (const Error& error) {
@@ -144,7 +144,7 @@ class Page {
 
   // As ASC MHL hashes the content of a folder that holds just these frames.
   std::string digest_of_sequence(const media::Clip& clip) const {
-    const mhl::Algorithm algorithm = examiner_.options().hash.value_or(mhl::Algorithm::xxh64);
+    const mhl::Algorithm algorithm = examiner_.options().algorithm();
     mhl::FolderHasher hasher(algorithm);
     for (const media::Frame frame : clip.sequence.frames) {
       const mhl::Hashes& hashes = examiner_.hashed(frame.file).hashes;

@@ -29,7 +29,8 @@ std::string SurveyedClip::timecodes() const {
 
 std::string SurveyedClip::playback() const {
   const double rate = review.playback_rate(*clip);
-  const std::string fps = review.rate == 0 ? "24 fps (assumed)" : fmt::format("{:.5g} fps", review.rate);
+  const std::string fps = review.rate == 0 ? fmt::format("{} fps (assumed)", media::kAssumedRate)
+                                           : fmt::format("{:.5g} fps", review.rate);
   return fmt::format("{}/s ({:.3g} Gbit/s) at {}", format_bytes(rate), rate * 8 / 1e9, fps);
 }
 

@@ -45,7 +45,7 @@ std::vector<size_t> find_breaks(const std::vector<Stamp>& stamps, Counting count
 
 // Headers often state no rate, or not the timecode's, so the counting that fits best is taken.
 Counting best_counting(const std::vector<Stamp>& stamps, float rate) {
-  const int stated = rate == 0 ? 24 : static_cast<int>(std::lround(rate));
+  const int stated = rate == 0 ? kAssumedRate : static_cast<int>(std::lround(rate));
   const bool flagged = stated <= 30 && stamps.front().timecode.has_drop_flag();
   std::vector<Counting> countings{flagged ? Counting{30, true} : Counting{stated}};
   countings.insert(countings.end(), {{24}, {25}, {30}, {30, true}, {48}, {50}, {60}, {60, true}});
@@ -104,7 +104,7 @@ std::string frames_text(const Spans& frames) {
 
 double Review::playback_rate(const Clip& clip) const {
   const size_t frames = std::max<size_t>(clip.sequence.frames.size(), 1);
-  return static_cast<double>(bytes) / static_cast<double>(frames) * (rate == 0 ? 24 : rate);
+  return static_cast<double>(bytes) / static_cast<double>(frames) * (rate == 0 ? kAssumedRate : rate);
 }
 
 Review review(const Clip& clip, std::span<const FrameFacts> facts) {

@@ -11,6 +11,8 @@
 
 namespace fw::media {
 
+inline constexpr int kAssumedRate = 24;
+
 struct Finding {
   int64_t frame = 0;
   Fault fault = Fault::none;
@@ -26,7 +28,7 @@ struct Review {
   std::string last_timecode;
   std::vector<Finding> findings;  // In frame order.
 
-  // Bytes a second for real-time playback, at 24 fps if the rate is not known.
+  // Bytes a second for real-time playback, at kAssumedRate if the rate is not known.
   double playback_rate(const Clip& clip) const;
 };
 

@@ -46,8 +46,7 @@ using ReadMore = std::function<std::string_view()>;
 // Reads any of the three kinds of file in constant memory, beyond the result. Throws mismatch for what is not
 // well formed, is nested absurdly, or names a path outside its folder, and unsupported if the result would
 // take more than about `most_memory` bytes.
-Manifest read_manifest(const ReadMore& more, uint64_t most_memory = UINT64_MAX);
-Manifest read_manifest(std::string_view text);
+Manifest read_manifest(const ReadMore& more, uint64_t most_memory);
 
 // Whether the reader gives this name back, if it starts a path. `..\x` and `C:\x` are paths to Windows.
 bool reads_back(std::string_view name);

@@ -228,12 +228,4 @@ Manifest read_manifest(const ReadMore& more, uint64_t most_memory) {
   return Reader(most_memory).run(more);
 }
 
-Manifest read_manifest(std::string_view text) {
-  return read_manifest([&] {
-    const std::string_view piece = text.substr(0, kMostTextBytes);
-    text.remove_prefix(piece.size());
-    return piece;
-  });
-}
-
 }  // namespace fw::mhl

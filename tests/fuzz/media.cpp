@@ -42,7 +42,8 @@ void fuzz_names(std::string_view text) {
 }
 
 void fuzz_manifest(std::string_view text) {
-  for (const mhl::Record& record : mhl::read_manifest(text).records) {
+  const auto whole = [&] { return std::exchange(text, {}); };
+  for (const mhl::Record& record : mhl::read_manifest(whole, UINT64_MAX).records) {
     const std::string path = "/" + record.path + "/";
     insist(!path.starts_with("//") && path.find("/../") == std::string::npos, "a path stays in its folder");
     for (const mhl::Hash& hash : record.hashes) insist(!hash.bytes().empty(), "a hash has bytes");

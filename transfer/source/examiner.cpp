@@ -54,7 +54,7 @@ Examiner::Examiner(const SourceTree& tree, const ExamineOptions& options, const 
 
 // A new algorithm counts only beside an old one that still holds.
 std::vector<mhl::Algorithm> Examiner::algorithms_for(uint32_t id) const {
-  return algorithms_of(histories_.expected(id), {options_.hash.value_or(mhl::Algorithm::xxh64)});
+  return algorithms_of(histories_.expected(id), {options_.algorithm()});
 }
 
 mhl::Hasher& Examiner::Pass::hasher() {
@@ -114,7 +114,7 @@ void Examiner::hash_links(const std::stop_token& stop) {
     if (!state || !S_ISREG(state->mode)) continue;
     const Fd file = tree_.root.open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     if (!file) throw source_error(Kind::refused, path);
-    mhl::Hasher hasher({options_.hash.value_or(mhl::Algorithm::xxh64)});
+    mhl::Hasher hasher({options_.algorithm()});
     hasher.add(file.get(), 0, state->size, stop);
     hashed_[id] = {state->size, hasher.finish()};
   }

@@ -15,6 +15,8 @@ struct ExamineOptions {
   bool check_frames = true;
   std::optional<mhl::Algorithm> hash;
   bool manifest = false;  // Check the source's histories, and extend the destination's. Needs `hash`.
+
+  mhl::Algorithm algorithm() const { return hash.value_or(mhl::Algorithm::xxh64); }
 };
 
 // Lasts as long as the job, through all its sessions.
