@@ -209,7 +209,8 @@ void limit(int resource, rlim_t most) {
 int main() {
   using namespace fw::media;
   prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-#ifndef __SANITIZE_ADDRESS__
+  // A sanitizer's shadow memory would count against it.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
   limit(RLIMIT_DATA, kMemoryBytes);
 #endif
   limit(RLIMIT_CORE, 0);
