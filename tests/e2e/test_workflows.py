@@ -252,10 +252,10 @@ def test_a_dead_receiver_fails_only_itself(site, second):
 def test_a_frozen_receiver_is_left_behind_and_catches_up(site, second):
     service, also = second
     site.write({"shot/a": MIB})
-    (site.source / "shot/long").write_bytes(os.urandom(MIB) * 200)  # More than one job may lead another by.
+    (site.source / "shot/long").write_bytes(os.urandom(MIB) * 200)  # More than the lead allowed, and one lane's slots.
     service.process.signal(signal.SIGSTOP)
     started = time.monotonic()
-    job = site.start_send("shot", *also)
+    job = site.start_send("shot", *also, "--lanes", 1)
     wait_until((site.destination / "shot/long").exists)
     assert time.monotonic() - started > 2, "the first job did not wait for the second at all"
     service.process.signal(signal.SIGCONT)
