@@ -16,11 +16,10 @@ endfunction()
 framewire_preload(sim_verbs verbs/card.cpp verbs/completions.cpp verbs/connections.cpp verbs/device.cpp
                   verbs/events.cpp verbs/faults.cpp verbs/queue_pair.cpp)
 
-framewire_preload(sim_disk disk/faults.cpp disk/host.cpp)
+framewire_preload(sim_disk disk/faults.cpp disk/host.cpp disk/messenger.cpp)
+set_source_files_properties(disk/messenger.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
 pkg_check_modules(uring REQUIRED IMPORTED_TARGET liburing)
 target_link_libraries(sim_disk PRIVATE PkgConfig::uring)
-# ThreadSanitizer does not see a ring unmapped, and would take this library's own for the next one at its address.
-target_compile_options(sim_disk PRIVATE -fno-sanitize=thread)
 
 add_executable(sim_tests verbs/rules_test.cpp)
 target_link_libraries(sim_tests PRIVATE sim_verbs GTest::gtest_main)

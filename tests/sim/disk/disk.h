@@ -26,4 +26,7 @@ const Settings& disk_settings();
 // Whether the descriptor is of the folder that the setting `under` names, or of something beneath it.
 bool is_simulated(int fd);
 
+// Completes a request on a ring, by a message from another.
+void post_completion(int ring_fd, unsigned result, uint64_t user_data);
+
 }  // namespace fw::sim

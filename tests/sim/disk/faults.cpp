@@ -89,17 +89,12 @@ bool fails(const Fate& fate) {
   return fate.error != 0;
 }
 
-// A slow disk delays the completion, not the submission. A message from another ring brings the result.
+// A slow disk delays the completion, not the submission.
 void complete_late(int ring_fd, const io_uring_sqe& request, bool reads, std::chrono::milliseconds stall) {
   std::this_thread::sleep_for(stall);
   const long done =
       syscall(reads ? SYS_pread64 : SYS_pwrite64, request.fd, request.addr, request.len, request.off);
-  const auto result = static_cast<unsigned>(done < 0 ? -errno : done);
-  io_uring messenger{};
-  if (io_uring_queue_init(1, &messenger, 0) != 0) abort_with("sim-disk: cannot make a ring");
-  io_uring_prep_msg_ring(io_uring_get_sqe(&messenger), ring_fd, result, request.user_data, 0);
-  io_uring_submit_and_wait(&messenger, 1);
-  io_uring_queue_exit(&messenger);
+  post_completion(ring_fd, static_cast<unsigned>(done < 0 ? -errno : done), request.user_data);
 }
 
 void rewrite(io_uring& ring, io_uring_sqe& entry) {
