@@ -19,6 +19,9 @@ namespace {
 // The coarsest clock that a file system stamps with.
 constexpr double kTimestampGrainSeconds = 2;
 
+// Shared reads block, one after another. Below this size, queueing them for the page cache is quicker.
+constexpr uint64_t kSharedFromBytes = 64 << 10;
+
 struct Cached {
   uint64_t pages, dirty, writeback, evicted, recently_evicted;
 };
@@ -72,7 +75,7 @@ SourceFile::SourceFile(const SourceRoot& root, const std::string& path, const Fi
   const bool warm = cached.pages * kBlockBytes >= opened_.size / 2 + 1;
   const double age = age_in_seconds(opened_.ctime);
   // Jobs can share a read only if a write after it must show.
-  const bool shareable = age >= kTimestampGrainSeconds;
+  const bool shareable = age >= kTimestampGrainSeconds && opened_.size >= kSharedFromBytes;
   const int direct = warm || (shared != nullptr && !shareable) ? 0 : O_DIRECT;
   // Only the owner may spare the atime, and only some file systems have direct I/O.
   const auto take = [this](int flags) {
