@@ -9,21 +9,12 @@ import time
 import pytest
 
 from tests.e2e.harness import on_lanes, settle, wait_until
-from tests.e2e.trees import KIB, MIB, frames, is_hidden
+from tests.e2e.trees import KIB, MIB, alter, frames, is_hidden
 from tests.sim.preload import ALWAYS, new_seed, serve_on_disk, source_on_disk
 
 SHOT = frames(8, MIB + 1) | frames(40, KIB, "shot/proxy")
 FRAME = min(SHOT)
 MOVIE_BYTES = 64 * MIB + 9
-
-
-def alter(path):
-    """Other bytes, with the same size and mtime, as a re-rendered frame has."""
-    before = path.stat()
-    with open(path, "r+b") as file:
-        file.seek(before.st_size // 2)
-        file.write(b"re-rendered")
-    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def hidden(site, folder="in"):

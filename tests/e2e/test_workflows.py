@@ -192,8 +192,8 @@ def evict(site, fresh=False):
 
 
 # Fresh files are shared through the page cache, and settled ones by the jobs themselves.
-@pytest.mark.sanitize
-@pytest.mark.parametrize("lane, settled", [("tcp", False), ("sim", True)], indirect=["lane"])
+@on_lanes("tcp", "sim")
+@pytest.mark.parametrize("settled", [False, pytest.param(True, marks=pytest.mark.sanitize)])
 def test_two_receivers_cost_one_read_of_the_source(site, second, settled):
     service, also = second
     site.write({f"shot/{index}.bin": 8 * MIB + index for index in range(8)})
@@ -209,19 +209,21 @@ def test_two_receivers_cost_one_read_of_the_source(site, second, settled):
     assert trees.describe(service.volume / "in") == site.sources()
 
 
-def test_a_late_receiver_is_not_given_what_the_source_held_before(site, second):
-    service, also = second
+@pytest.fixture
+def cold_file(site):
+    """One whose reads the jobs share."""
     site.write({"shot/a.bin": 3 * MIB})
     settle()
     evict(site)
+    return site.source / "shot/a.bin"
+
+
+def test_a_late_receiver_is_not_given_what_the_source_held_before(site, second, cold_file):
+    service, also = second
     service.process.signal(signal.SIGSTOP)
     job = site.start_send("shot", *also)
     wait_until((site.destination / "shot/a.bin").exists)
-    path = site.source / "shot/a.bin"
-    before = path.stat()
-    with open(path, "r+b") as file:
-        file.write(b"graded again")
-    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    trees.alter(cold_file)
     settle()
     evict(site)
     service.process.signal(signal.SIGCONT)
@@ -229,15 +231,12 @@ def test_a_late_receiver_is_not_given_what_the_source_held_before(site, second):
     assert trees.describe(service.volume / "in") == site.sources()
 
 
-def test_a_read_that_fails_for_one_receiver_is_tried_again_for_the_other(site, second):
+def test_a_read_that_fails_for_one_receiver_is_tried_again_for_the_other(site, second, cold_file):
     service, also = second
-    site.write({"shot/a.bin": 3 * MIB})
-    settle()
-    evict(site)
     outcome = site.send("shot", *also, env=source_on_disk(site, fault="error", on="read")).expect(1)
     copies = [folder / "shot/a.bin" for folder in (site.destination, service.volume / "in")]
     assert sorted(one["status"] for one in outcome.report["destinations"]) == [0, 1]
-    assert [copy.read_bytes() for copy in copies if copy.exists()] == [(site.source / "shot/a.bin").read_bytes()]
+    assert [copy.read_bytes() for copy in copies if copy.exists()] == [cold_file.read_bytes()]
 
 
 def test_a_dead_receiver_fails_only_itself(site, second):

@@ -28,6 +28,15 @@ def write(root, entries):
             os.utime(path, ns=(mtime_ns, mtime_ns))
 
 
+def alter(path):
+    """Other bytes, with the same size and mtime, as a re-rendered frame has."""
+    before = path.stat()
+    with open(path, "r+b") as file:
+        file.seek(before.st_size // 2)
+        file.write(b"re-rendered")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
 def checksum(path):
     # CRC-32 is enough against accidents, and far quicker than a hash on an emulated processor.
     value = 0
