@@ -11,7 +11,7 @@
 namespace fw {
 
 // The first job to want an extent reads it, and leaves a copy for the rest. The page cache would do the same,
-// for as much CPU again as the whole transfer takes. Any thread may use it.
+// with more CPU and at the cost of all else that it holds. Any thread may use it.
 class SharedReads {
  public:
   // More than one job may lead another by, with what it reads ahead.
